@@ -1,0 +1,1 @@
+"""The coordinator: the gRPC service, the round loop and the run store."""

@@ -1,0 +1,1 @@
+"""Federated early warning of student dropout."""

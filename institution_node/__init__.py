@@ -1,0 +1,1 @@
+"""An institution's node: from logs to examples, training and predictions."""

@@ -1,0 +1,1 @@
+"""Reading a data folder into one set of tables."""

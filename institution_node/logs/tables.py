@@ -1,0 +1,43 @@
+"""What a data folder holds once it has been read: the same tables, whatever the export's format."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import polars as pl
+
+from models.catalogue import ACTIONS
+
+ACTION = pl.Enum(ACTIONS)
+
+
+@dataclass(frozen=True)
+class Logs:
+    """An institution's activity, enrolments and calendar. All date ranges include both ends.
+
+    Attributes:
+        enrolments: `learner`, `course` (String), `enrolled`, `withdrawn` (Date or null) and
+            `dropout` (Boolean or null). One row for each enrolment, sorted by course and learner.
+            Staff and those who opted out are gone.
+        counts: `enrolment` (UInt32, a row number of `enrolments`), `date` (Date), `action`
+            (`ACTION`) and `count` (UInt32, above zero). One row for each of the first three,
+            sorted by them.
+        courses: `course`, `start`, `end` (Date or null), `family` (String, the course itself
+            unless one is given) and `subject` (String or null). Sorted, with a row for every
+            course that has an enrolment or is listed.
+        breaks: `start`, `end` (Date) and `course` (String, or null for every course).
+        gaps: `start` and `end` (Date) of the days that are missing from the export.
+        first_day: The export's first day.
+        last_day: The export's last day.
+        has_outcomes: Whether the folder has a table of outcomes, whatever rows it holds.
+        inferred: The parts of the calendar that were inferred from activity, in words.
+    """
+
+    enrolments: pl.DataFrame
+    counts: pl.DataFrame
+    courses: pl.DataFrame
+    breaks: pl.DataFrame
+    gaps: pl.DataFrame
+    first_day: date
+    last_day: date
+    has_outcomes: bool
+    inferred: tuple[str, ...]

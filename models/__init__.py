@@ -1,0 +1,1 @@
+"""The dropout models. Each names its local and its shared parameters."""

@@ -1,0 +1,39 @@
+"""The models that a run can name, and their default schedules. Importing this loads no torch."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+ACTIONS = ("video", "problem", "access", "wiki", "discussion", "navigate", "page_close", "other")
+WINDOW_DAYS = 30
+DEFAULT_HORIZON_DAYS = 10
+
+# No coordinate of θ_D lies beyond this: the coordinator clamps to it, and a node checks it.
+PARAMETER_BOUND = 100.0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How a run trains. The learning rate falls linearly to `final_rate` times its first value."""
+
+    local_steps: int
+    learning_rate: float
+    final_rate: float
+
+
+DEFAULT_MODEL = "flpadpm"
+SCHEDULES = {
+    "flpadpm": Schedule(local_steps=2, learning_rate=0.1, final_rate=0.05),
+    "flpadpm-paper": Schedule(local_steps=4, learning_rate=0.05, final_rate=0.05),
+}
+
+
+def initial_shared(name: str, seed: int) -> "dict[str, NDArray[np.float32]]":
+    """A run's first θ_D by parameter name. On the wire it is these, flattened in this order."""
+    from models.assembly import build
+
+    shared = build(name, course_slots=1, seed=seed).shared_parameters()
+    return {key: parameter.detach().numpy() for key, parameter in shared.items()}

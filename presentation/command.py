@@ -1,0 +1,59 @@
+"""The frame around each console script: logging, signals and exit codes."""
+
+import logging
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from presentation.failure import Failure
+from presentation.terminal import messages, printable
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_OUR_LOGGERS = ("coordinator", "flpadpm", "institution_node", "privacy")
+
+
+def new_app(summary: str) -> typer.Typer:
+    app = typer.Typer(
+        help=summary,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(lambda: None)  # Keeps a lone command a subcommand.
+    return app
+
+
+def run(app: typer.Typer) -> None:
+    """Run a command line. SIGTERM acts as Ctrl-C, and an expected failure has no traceback."""
+    handler = _LogLines()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    for name in _OUR_LOGGERS:
+        logger = logging.getLogger(name)
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except Failure as failure:
+        _stop(str(failure), failure.exit_code)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _stop(f"{where}{error.strerror or error}. Put that right and run the command again.", 1)
+
+
+def _stop(message: str, exit_code: int) -> NoReturn:
+    messages.print(f"Error: {printable(message)}")
+    sys.exit(exit_code)
+
+
+class _LogLines(logging.Handler):
+    """Prints through the shared console, so that a progress bar stays below the log."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        style = "yellow" if record.levelno >= logging.WARNING else None
+        messages.print(printable(self.format(record)), style=style)

@@ -1,0 +1,1 @@
+"""Secure aggregation, DP-SGD, the privacy ledger and identities."""
