@@ -1,0 +1,44 @@
+"""Two linear layers laid out for fast training: one across a day's actions, one for each course."""
+
+import torch
+from torch import Tensor, nn
+
+
+class ActionConv(nn.Module):
+    """A one-dimensional convolution along each day's actions, with a kernel of 3 and zero padding.
+
+    It runs as one matrix product, many times faster than `nn.Conv1d` on rows this short.
+    """
+
+    taps: Tensor
+
+    def __init__(self, actions: int, channels: int) -> None:
+        super().__init__()
+        # A channel's row is its kernel and then its bias.
+        self.weight = nn.Parameter(torch.empty(channels, 4).uniform_(-(3**-0.5), 3**-0.5))
+        taps = torch.zeros(4, actions, actions + 1)
+        for tap in range(3):
+            taps[tap, :, :actions].diagonal(tap - 1).fill_(1)
+        taps[3, :, actions] = 1
+        self.register_buffer("taps", taps, persistent=False)
+
+    def forward(self, days: Tensor) -> Tensor:
+        """(T, actions + 1, B), each day ending in a 1 -> (T, channels × actions, B)"""
+        matrix = (self.weight @ self.taps.flatten(1)).view(-1, days.shape[1])
+        return torch.bmm(matrix.expand(len(days), -1, -1), days)
+
+
+class CourseLinear(nn.Module):
+    """A matrix for each course slot. All slots start alike, so that one can stand for another."""
+
+    def __init__(self, slots: int, inputs: int, outputs: int, *, spread: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter((spread * torch.randn(outputs, inputs)).repeat(slots, 1, 1))
+
+    def forward(self, vectors: Tensor, slots: Tensor) -> Tensor:
+        """(B, inputs), (B,) -> (B, outputs)"""
+        # A batch holds few courses: multiplying by all of theirs beats copying one per example.
+        present, position = slots.unique(return_inverse=True)
+        products = vectors @ self.weight.index_select(0, present).flatten(0, 1).T
+        rows = torch.arange(len(slots), device=slots.device)
+        return products.view(len(slots), len(present), -1)[rows, position]
