@@ -1,0 +1,78 @@
+"""The coordinator's identity, and its place in the membership folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from presentation.failure import BadInput, Failure
+from privacy.identity import Identity, Role
+from privacy.membership import Membership, default_folder
+from privacy.state_folder import user_folder
+
+
+@dataclass(frozen=True)
+class Enrolled:
+    state: Path
+    federation: Path
+    certificate_fingerprint: str
+    folder_fingerprint: str
+    members: int
+
+
+def state_folder(given: Path | None) -> Path:
+    return (given or user_folder() / "coordinator").absolute()
+
+
+def initialise(federation: Path | None, state: Path | None) -> Enrolled:
+    """Safe to repeat: a key that exists is kept."""
+    state = state_folder(state)
+    identity = Identity.open(state, None, Role.COORDINATOR)
+    membership = Membership(federation or default_folder())
+    if federation:
+        membership.enrol(identity.certificate)
+    else:
+        with holding_default_folder(identity):
+            pass
+    return Enrolled(
+        state,
+        membership.folder.absolute(),
+        identity.certificate.fingerprint.hex(),
+        membership.fingerprint(),
+        len(membership.members()),
+    )
+
+
+def enrolled_identity(federation: Path, state: Path) -> Identity:
+    """Nobody is put in a consortium's folder unasked."""
+    if Identity.exists(state):
+        identity = Identity.open(state, None, Role.COORDINATOR)
+        if Membership(federation).coordinator() == identity.certificate:
+            return identity
+    raise BadInput(
+        f"The membership folder {federation} does not hold the certificate of the coordinator "
+        f"whose state is in {state}. Check --federation and --state, or run: "
+        f"coordinator init --federation {federation} --state {state}"
+    )
+
+
+@contextmanager
+def holding_default_folder(identity: Identity) -> Iterator[None]:
+    """Become the coordinator of the per-user folder, unless that would cut off a running one."""
+    folder = default_folder()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".coordinator.lock", blocking=False, mode=0o600)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise Failure(
+            f"Another coordinator is using the membership folder {folder}. "
+            "Stop it, or give this federation its own folder with --federation."
+        ) from None
+    try:
+        Membership(folder).enrol(identity.certificate, replace=True)
+        yield
+    finally:
+        lock.release()

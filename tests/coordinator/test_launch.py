@@ -1,0 +1,88 @@
+"""Resuming, repeating and handing out runs."""
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from presentation.failure import BadInput, Failure
+from tests.coordinator.federation import START, Light, Vanished, vanish_in
+
+
+def interrupted(federation, **settings):
+    """Leave a run in its third round, with a and b still waiting and c gone."""
+    nodes = federation.serve(a=Light(0.25), b=Light(0.25), c=Light(0.25, on_train=vanish_in(3)))
+    with pytest.raises(Failure, match="Too few nodes"):
+        federation.run(rounds=5, limit=1.5, **settings)
+    nodes["c"].on_train = None
+    return nodes
+
+
+@pytest.mark.parametrize("new", [False, True])
+def test_the_same_command_resumes_with_a_new_attempt_number(federation, caplog, new):
+    nodes = interrupted(federation, new=new)
+    federation.serve(c=nodes["c"])
+    result = federation.run(rounds=5, new=new)
+    federation.await_nodes()
+
+    assert f"Resuming run {result.run} after round 2" in caplog.text
+    assert federation.query("SELECT attempt FROM attempts WHERE round = 3") == [(1,), (2,)]
+    assert nodes["a"].rounds == [1, 2, 3, 3, 4, 5]
+    np.testing.assert_allclose(nodes["c"].final, START + 5 * 0.25, atol=1e-4)
+
+
+def test_another_plan_over_an_unfinished_run_needs_new(federation):
+    nodes = interrupted(federation)
+    with pytest.raises(BadInput, match=r"after 2 of 5 rounds.*rounds 5, not 1.*--new"):
+        federation.run(rounds=1)
+
+    federation.serve(c=nodes["c"])
+    federation.run(rounds=1, new=True)
+    federation.await_nodes()
+    assert federation.query("SELECT status FROM runs") == [("abandoned",), ("finished",)]
+    np.testing.assert_allclose(nodes["a"].final, START + 0.25, atol=1e-4)
+
+
+def test_a_finished_plan_is_repeated_only_with_new(federation):
+    nodes = federation.serve(a=Light(), b=Light(), c=Light())
+    first = federation.run(rounds=1)
+    federation.await_nodes()
+    federation.serve(**nodes)
+
+    again = federation.run(rounds=1)
+    assert (again.run, again.already_finished, nodes["a"].rounds) == (first.run, True, [1])
+
+    second = federation.run(rounds=1, new=True)
+    federation.await_nodes()
+    assert list(nodes["a"].finals) == [first.run, second.run]
+
+
+@pytest.mark.parametrize("rounds", [2, 3], ids=["same command", "next run"])
+def test_a_node_that_missed_the_end_gets_it_when_the_coordinator_is_next_up(federation, rounds):
+    nodes = federation.serve(a=Light(0.5), b=Light(0.5), c=Light(0.5))
+    absent = federation.serve(d=Light(0.5, on_train=vanish_in(2)))["d"]
+    coordinator = federation.start(rounds=2, grace=1.5)
+    first = coordinator.result()
+    with pytest.raises(Vanished):
+        federation.await_nodes("d")
+    federation.await_nodes(*nodes)
+
+    federation.serve(d=absent)
+    coordinator = federation.start(rounds=rounds, limit=1.5)
+    federation.await_nodes("d")
+    np.testing.assert_allclose(absent.finals[first.run], START + 1, atol=1e-4)
+    coordinator.exception()
+
+
+def test_a_store_from_a_later_release_or_a_damaged_one_is_left_alone(federation):
+    path = federation.state / "runs.sqlite"
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(Failure, match="later release"):
+        federation.run()
+
+    path.write_bytes(b"not a database" * 100)
+    with pytest.raises(Failure, match=r"runs\.sqlite.*backup"):
+        federation.run()
+    assert path.read_bytes() == b"not a database" * 100
