@@ -10,13 +10,10 @@ from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 
-def digest(purpose: str, *parts: bytes | int) -> bytes:
+def digest(purpose: bytes, *parts: bytes) -> bytes:
     """SHA-256 of parts that each carry their length, so that no two lists share an encoding."""
-    hashed = hashlib.sha256()
-    for part in (f"flpadpm secagg 1: {purpose}".encode(), *parts):
-        encoded = part if isinstance(part, bytes) else b"%d" % part
-        hashed.update(b"%d:%b" % (len(encoded), encoded))
-    return hashed.digest()
+    framed = b"".join([len(part).to_bytes(4) + part for part in (purpose, *parts)])
+    return hashlib.sha256(b"flpadpm secagg 1" + framed).digest()
 
 
 @dataclass(frozen=True)
@@ -31,14 +28,14 @@ class RoundContext:
     @classmethod
     def of(cls, run_id: str, round: int, attempt: int, plan: Message, shared: NDArray[Any]) -> Self:
         """Each party digests the plan and θ_D as it has them. It takes no digest on trust."""
-        plan_digest = digest("plan", plan.SerializeToString(deterministic=True))
+        plan_digest = digest(b"plan", plan.SerializeToString(deterministic=True))
         model_digest = hashlib.sha256(np.ascontiguousarray(shared, "<f4").data).digest()
         return cls(run_id, round, attempt, plan_digest, model_digest, shared.size)
 
     @cached_property
     def attempt_digest(self) -> bytes:
-        return digest("attempt", self.run_id.encode(), self.round, self.attempt)
+        return digest(b"attempt", self.run_id.encode(), b"%d/%d" % (self.round, self.attempt))
 
     @cached_property
     def task_digest(self) -> bytes:
-        return digest("task", self.plan_digest, self.model_digest, self.length)
+        return digest(b"task", self.plan_digest, self.model_digest, b"%d" % self.length)

@@ -61,7 +61,7 @@ class Contributor:
         self._seed = secrets.token_bytes(shamir.SECRET_BYTES)
         self._ciphers: dict[bytes, AESGCM] = {}
         self._held: dict[bytes, bytes] = {}  # this node's two shares of each member's secrets
-        self._stages = self._attempt(update.flatten())
+        self._stages = self._attempt(fixed_point.encode(update))
         self._started = False
         self._fault: RoundAborted | None = None
 
@@ -90,7 +90,7 @@ class Contributor:
         return answer
 
     def _attempt(
-        self, update: NDArray[np.floating[Any]]
+        self, words: NDArray[np.uint32]
     ) -> Generator[wire.Contribution, wire.Instruction, None]:
         """The whole protocol in order. A generator cannot go back, so nothing is answered twice."""
         keys = self._sign_keys()
@@ -102,9 +102,9 @@ class Contributor:
         )
 
         self._open_shares(roster, _expect(instruction, "shares").shares)
-        masked = self._mask(roster, update)
+        masked = self._mask(roster, words)
         self.masked = True
-        instruction = yield wire.Contribution(roster_digest=roster.digest, masked=masked)
+        instruction = yield masked
 
         survivors = self._accept_survivors(roster, _expect(instruction, "survivors").survivors)
         signature = self._identity.sign(roster.survivors_statement(survivors))
@@ -177,12 +177,14 @@ class Contributor:
             self._held[peer] = opened
         check_enough(self._held, roster.threshold, "members that dealt shares")
 
-    def _mask(self, roster: Roster, update: NDArray[np.floating[Any]]) -> wire.MaskedUpdate:
-        words = fixed_point.encode(update, len(roster.keys))
+    def _mask(self, roster: Roster, words: NDArray[np.uint32]) -> wire.Contribution:
+        fixed_point.clamp(words, len(roster.keys))
         masks.add_own_mask(words, roster, self._me, self._seed)
         for peer in self._held.keys() - {self._me}:
             masks.add_pair_mask(words, roster, self._me, self._mask_key, peer)
-        return wire.MaskedUpdate(words=words.tobytes())
+        contribution = wire.Contribution(roster_digest=roster.digest)
+        contribution.masked.words = words.tobytes()  # set in place, since nesting would copy it
+        return contribution
 
     def _accept_survivors(self, roster: Roster, listed: wire.Survivors) -> set[bytes]:
         survivors = _distinct(listed.members)

@@ -7,20 +7,23 @@ from numpy.typing import NDArray
 
 STEP = 2.0**-20
 WORD = np.dtype("<u4")
+_RANGE = 2047  # the largest whole number that a signed word holds
 
 
-def limit(members: int) -> int:
-    """The magnitude that a sum over `members` cannot wrap with. Whole, so exact in any float."""
-    return (int(2**31 * STEP) - 1) // members
-
-
-def encode(update: NDArray[np.floating[Any]], members: int) -> NDArray[np.uint32]:
-    """Clamp to the limit and round to the step. NaN counts as zero: data never stops a node."""
-    values = np.where(np.isnan(update), np.float32(0), update)
-    np.clip(values, -limit(members), limit(members), out=values)
+def encode(update: NDArray[np.floating[Any]]) -> NDArray[np.uint32]:
+    """Round to the step. NaN counts as zero and infinity as large: data never stops a node."""
+    values = np.clip(update.ravel(), np.float32(-_RANGE), np.float32(_RANGE))
+    values[np.isnan(values)] = 0
     values *= 1 / STEP
     words: NDArray[np.uint32] = np.rint(values, out=values).astype("<i4").view(WORD)
     return words
+
+
+def clamp(words: NDArray[np.uint32], members: int) -> None:
+    """Keep to a magnitude with which a sum over `members` cannot wrap."""
+    signed = words.view("<i4")
+    limit = np.int32(_RANGE // members / STEP)
+    np.clip(signed, -limit, limit, out=signed)
 
 
 def mean(total: NDArray[np.uint32], count: int) -> NDArray[np.float32]:

@@ -16,7 +16,7 @@ _CHUNK = 1 << 15  # words of a mask made at a time, so that it never leaves the 
 
 
 def commitment(seed: bytes) -> bytes:
-    return digest("seed", seed)
+    return digest(b"seed", seed)
 
 
 def exchange(key: X25519PrivateKey, public: bytes) -> bytes:
@@ -54,6 +54,9 @@ def _derive(secret: bytes, roster: Roster, *labels: bytes) -> bytes:
 def _add(words: NDArray[np.uint32], key: bytes, negated: bool) -> None:
     stream = Keystream(key)
     operation = np.subtract if negated else np.add
+    scratch = np.empty(min(_CHUNK, len(words)), WORD)
     for start in range(0, len(words), _CHUNK):
         part = words[start : start + _CHUNK]
-        operation(part, stream.words(len(part), WORD), out=part)
+        mask = scratch[: len(part)]
+        stream.fill(mask)
+        operation(part, mask, out=part)

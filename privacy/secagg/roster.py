@@ -34,23 +34,23 @@ class Roster:
         asked = (entry.min_threshold for entry in keys.values())
         threshold = max(MIN_MEMBERS, 2 * len(keys) // 3 + 1, *asked)
         statements = map(keys_statement, keys.values())
-        bound = digest("roster", context.attempt_digest, context.task_digest, *statements)
+        bound = digest(b"roster", context.attempt_digest, context.task_digest, *statements)
         return cls(keys, points, threshold, bound)
 
     def survivors_statement(self, survivors: Iterable[bytes]) -> bytes:
-        return digest("survivors", self.digest, *sorted(survivors))
+        return digest(b"survivors", self.digest, *sorted(survivors))
 
 
 def keys_statement(keys: SignedKeys) -> bytes:
     return digest(
-        "keys",
+        b"keys",
         keys.member,
         keys.attempt_digest,
         keys.task_digest,
         keys.seal_key,
         keys.mask_key,
         keys.seed_commitment,
-        keys.min_threshold,
+        b"%d" % keys.min_threshold,
     )
 
 
