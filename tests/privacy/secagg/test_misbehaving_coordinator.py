@@ -178,6 +178,11 @@ def test_shrinking_the_roster_below_the_minimum(minimum, listed):
     assert_stops(attempt, attempt.order[0], roster(signed_keys(attempt)[:listed]), Reason.TOO_FEW)
 
 
+def test_listing_a_member_whose_policy_asks_for_a_larger_round():
+    attempt = Attempt(minimums=[6]).reach(Stage.SHARES)
+    assert_stops(attempt, attempt.order[1], roster(signed_keys(attempt)), Reason.TOO_FEW)
+
+
 @pytest.mark.parametrize(("count", "threshold"), [(3, 3), (4, 3), (5, 4), (6, 5), (9, 7)])
 def test_shrinking_the_round_in_a_later_stage(count, threshold):
     attempt = Attempt(count).reach(Stage.MASKED)
@@ -218,6 +223,24 @@ def test_handing_a_node_its_own_shares_back():
     first = attempt.order[0]
     reflected = wire.Instruction(shares=attempt.sent[first][1].shares)
     assert_stops(attempt, first, reflected, Reason.BAD_CIPHERTEXT)
+
+
+def test_passing_on_a_share_from_outside_the_roster():
+    attempt = Attempt().reach(Stage.MASKED)
+    first = attempt.order[0]
+    relayed = carried(attempt.instructions[first])
+    relayed.shares.shares[0].peer = b"stranger"
+    assert_stops(attempt, first, relayed, Reason.MALFORMED)
+
+
+def test_counting_the_signature_of_a_dropout():
+    attempt = Attempt().reach(Stage.CONFIRMATION)
+    dropout, *others = attempt.order
+    proof = [attempt.ask(member, survivors(others)).confirmation for member in others[:3]]
+    statement = Roster.of(CONTEXT, signed_keys(attempt)).survivors_statement(others)
+    signature = attempt.identities[dropout].sign(statement)
+    proof.append(wire.Confirmation(member=dropout, signature=signature))
+    assert_stops(attempt, others[0], unmasking(proof), Reason.INCONSISTENT_SURVIVORS)
 
 
 def test_reporting_different_dropouts_to_different_nodes():
