@@ -1,6 +1,7 @@
 """What a data folder holds once it has been read: the same tables, whatever the export's format."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import date
 
 import polars as pl
@@ -8,6 +9,17 @@ import polars as pl
 from models.catalogue import ACTIONS
 
 ACTION = pl.Enum(ACTIONS)
+
+
+@dataclass(frozen=True)
+class FileReport:
+    """What became of one file's rows. `unmapped` has the rows of each action counted as `other`."""
+
+    name: str
+    format: str
+    kept: int = 0
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    unmapped: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,7 @@ class Logs:
         last_day: The export's last day.
         has_outcomes: Whether the folder has a table of outcomes, whatever rows it holds.
         inferred: The parts of the calendar that were inferred from activity, in words.
+        files: A report on each file in the folder, sorted by name.
     """
 
     enrolments: pl.DataFrame
@@ -41,3 +54,4 @@ class Logs:
     last_day: date
     has_outcomes: bool
     inferred: tuple[str, ...]
+    files: tuple[FileReport, ...] = ()

@@ -1,0 +1,188 @@
+"""Reading a data folder: the front door of this package."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+
+from institution_node.logs import coverage, enrolments, keys, lists
+from institution_node.logs.discovery import find_sources, pass_over
+from institution_node.logs.enrolments import PAIR
+from institution_node.logs.events import FAR_OFF, Events
+from institution_node.logs.overlap import count_once
+from institution_node.logs.readers import kdd, oulad, plain, xuetangx
+from institution_node.logs.reading import Reader, Reading
+from institution_node.logs.tables import ACTION, FileReport, Logs
+from institution_node.logs.tally import Tally, tally
+from institution_node.settings import FILE_NAME, Settings, load_settings
+from presentation.failure import BadInput
+
+# The first to claim a file reads it, so the plain layout, with its many synonyms, comes last.
+READERS: tuple[Reader, ...] = (plain.read_opt_outs, oulad.read, kdd.read, xuetangx.read, plain.read)
+
+
+def load_logs(folder: Path, settings: Settings | None = None) -> Logs:
+    """Read everything in a data folder, under its own `institution.toml` unless given settings."""
+    settings = settings or load_settings(folder)
+    readings, passed = _recognise(folder, settings)
+    rows = {kind: lists.gather(readings, kind, settings) for kind in lists.COLUMNS}
+    directory = keys.Directory()
+    tallies = [tally(Events(found, directory, settings)) for found in readings if found.events]
+    _check_activity(folder, tallies, passed)
+
+    active = _active(tallies, directory)
+    for kind in ("roster", "outcomes", "courses", "breaks"):
+        for column in {*PAIR} & {*rows[kind].columns}:
+            enrolments.check_spelling(rows[kind], active, column)
+    outsiders = _outsiders(active, rows["roster"], rows["outcomes"], rows["excluded"])
+    for (reason,), pairs in active.join(outsiders, on=PAIR).group_by("reason"):
+        tallies = [t.without(keys.PAIR.is_in(pairs["pair"].implode()), reason) for t in tallies]
+    tallies, first_day, last_day = _within_export(folder, tallies, settings)
+    tallies = count_once(tallies)
+
+    active = _active(tallies, directory)
+    roster, outcomes = (
+        rows[k].join(outsiders, on=PAIR, how="anti", maintain_order="left")
+        for k in ("roster", "outcomes")
+    )
+    enrolled = enrolments.enrolments(active, roster, outcomes)
+    courses = enrolments.courses(rows["courses"], enrolled)
+    kinds = {kind for found in readings for kind in found.lists}
+    breaks = rows["breaks" if "breaks" in kinds else "usual_breaks"].select(
+        "start", "end", "course"
+    )
+    breaks = breaks.unique().sort(pl.all())
+    files = [*passed, *(t.report() for t in tallies)]
+    files += [
+        _report(found, rows["roster"], rows["outcomes"], outsiders)
+        for found in readings
+        if not found.events
+    ]
+    cells = [t.cells.select("key", "count") for t in tallies]
+    del tallies  # their other columns take as much memory again
+    counts, attendance = _counts(cells, enrolled, active)
+    gaps = coverage.gaps(attendance, courses, breaks, first_day, last_day)
+    inferred = {
+        "the list of courses": courses.height > rows["courses"]["course"].n_unique(),
+        "the export's first day": True,
+        "the export's last day": settings.last_day is None,
+        "the gaps in the export": True,
+    }
+    return Logs(
+        enrolments=enrolled,
+        counts=counts,
+        courses=courses,
+        breaks=breaks,
+        gaps=gaps,
+        first_day=first_day,
+        last_day=last_day,
+        has_outcomes="outcomes" in kinds,
+        inferred=tuple(part for part, was in inferred.items() if was),
+        files=tuple(sorted(files, key=lambda report: report.name)),
+    )
+
+
+def _recognise(folder: Path, settings: Settings) -> tuple[list[Reading], list[FileReport]]:
+    sources, passed = find_sources(folder, settings)
+    readings: list[Reading] = []
+    for read in READERS:
+        readings += read(sources, settings)
+        claimed = {found.source for found in readings}
+        sources = [source for source in sources if source not in claimed]
+    readings.sort(key=lambda found: found.source.name)
+    return readings, [*passed, *map(pass_over, sources)]
+
+
+def _check_activity(folder: Path, tallies: Sequence[Tally], passed: Sequence[FileReport]) -> None:
+    if not tallies:
+        unread = f" Not recognised: {', '.join(f.name for f in passed[:5])}." if passed else ""
+        raise BadInput(
+            f"{folder} holds no activity. Add an export, such as a CSV file with the columns "
+            f"learner, course, time and action.{unread}"
+        )
+
+
+def _active(tallies: Sequence[Tally], directory: keys.Directory) -> pl.DataFrame:
+    pairs = pl.concat(t.cells.lazy().select(keys.PAIR) for t in tallies).unique()
+    return directory.named(pairs.collect(engine="streaming").to_series())
+
+
+def _outsiders(
+    active: pl.DataFrame, roster: pl.DataFrame, outcomes: pl.DataFrame, excluded: pl.DataFrame
+) -> pl.DataFrame:
+    """Give the `learner`, `course` and `reason` of every enrolment that is to be left out."""
+    everyone = pl.concat(table.select(PAIR) for table in (active, roster, outcomes))
+    opted_out = enrolments.opted_out(excluded, everyone["learner"])
+    leavers = everyone.filter(pl.col("learner").is_in(opted_out.implode()))
+    staff = roster.filter("role").select(*PAIR, reason=pl.lit("staff"))
+    return pl.concat([leavers.with_columns(reason=pl.lit("opted out")), staff]).unique(
+        PAIR, keep="first"
+    )
+
+
+def _within_export(
+    folder: Path, tallies: list[Tally], settings: Settings
+) -> tuple[list[Tally], date, date]:
+    if settings.last_day:
+        tallies = [t.without(keys.DAY > settings.last_day, "after last_day") for t in tallies]
+    days = pl.concat(t.cells.lazy().select(date=keys.DAY) for t in tallies)
+    daily = days.group_by("date").len().collect(engine="streaming")
+    if daily.is_empty():
+        reasons = ", ".join(sum((t.left_out for t in tallies), Counter[str]()))
+        cause = f"every row is left out ({reasons})" if reasons else "its exports have no rows"
+        raise BadInput(f"{folder} holds no activity: {cause}. Check the exports and {FILE_NAME}.")
+    first, last = coverage.span(daily, date.today())
+    last = settings.last_day or last
+    return [t.without(~keys.DAY.is_between(first, last), FAR_OFF) for t in tallies], first, last
+
+
+def _counts(
+    cells: list[pl.DataFrame], enrolled: pl.DataFrame, active: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Give `Logs.counts`, and the number of learners active by course and date. Empties `cells`."""
+    numbers = enrolled.with_row_index("enrolment").join(active, on=PAIR)
+    slots = keys.DAYS * keys.ACTION_SLOTS
+    number = keys.PAIR.replace_strict(numbers["pair"], numbers["enrolment"].cast(pl.UInt64))
+    renumbered = []
+    while cells:
+        renumbered.append(
+            cells.pop()
+            .lazy()
+            .with_columns(key=number * slots + keys.KEY % slots)
+            .collect(engine="streaming")
+        )
+    whole = pl.concat(renumbered)
+    # Sorting takes several times the memory of what is sorted, so it goes by ranges of enrolments.
+    step = enrolled.height // (whole.height // keys.SLICE_ROWS + 1) + 1
+    parts, attendance = [], []
+    for low in range(0, enrolled.height, step):
+        part = whole.filter(
+            keys.KEY.is_between(low * slots, (low + step) * slots, closed="left")
+        ).sort("key")
+        if len(renumbered) > 1:
+            part = part.group_by("key", maintain_order=True).sum()
+        part = part.select(
+            enrolment=keys.PAIR.cast(pl.UInt32),
+            date=keys.DAY,
+            action=pl.lit(pl.Series(ACTION.categories, dtype=ACTION)).gather(keys.ACTION_CODE),
+            count=pl.col("count").cast(pl.UInt32),
+            new_day=keys.PAIR_DAY.ne_missing(keys.PAIR_DAY.shift()),
+        )
+        course = pl.lit(enrolled["course"].rle_id()).gather("enrolment")
+        attendance.append(part.filter("new_day").group_by("date", number=course).len())
+        parts.append(part.drop("new_day"))
+    names = pl.lit(enrolled["course"].unique(maintain_order=True)).gather("number")
+    return pl.concat(parts), pl.concat(attendance).select("date", "len", course=names)
+
+
+def _report(
+    found: Reading, roster: pl.DataFrame, outcomes: pl.DataFrame, outsiders: pl.DataFrame
+) -> FileReport:
+    own = (outcomes if "outcomes" in found.lists else roster).filter(place=found.source.place)
+    dropped = Counter(own.join(outsiders, on=PAIR)["reason"].sort())
+    kept = max(map(len, found.lists.values()), default=0) - dropped.total()
+    return FileReport(
+        found.source.name, found.format, kept, dict(dropped + Counter(found.left_out))
+    )

@@ -1,0 +1,68 @@
+"""A learner, a course, a day and an action packed into one number, which is quick to group by."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from presentation.failure import BadInput
+
+MAX_LEARNERS, MAX_COURSES, DAYS, ACTION_SLOTS = 1 << 26, 1 << 19, 1 << 16, 1 << 3
+SLICE_ROWS = 2_000_000
+
+KEY = pl.col("key")
+PAIR = KEY // (DAYS * ACTION_SLOTS)  # the learner and the course
+PAIR_DAY = KEY // ACTION_SLOTS
+DAY = (PAIR_DAY % DAYS).cast(pl.Int32).cast(pl.Date)
+ACTION_CODE = KEY % ACTION_SLOTS
+
+
+def packed(learner: pl.Expr, course: pl.Expr, day: pl.Expr, action: pl.Expr) -> pl.Expr:
+    pair = learner.cast(pl.UInt64) * MAX_COURSES + course
+    return (pair * DAYS + day.cast(pl.Int32).cast(pl.UInt64)) * ACTION_SLOTS + action
+
+
+def slices(frames: Sequence[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Give the frames' rows a few enrolments at a time: grouping takes many times their memory."""
+    count = sum(map(len, frames)) // SLICE_ROWS + 1
+    if count == 1:
+        yield pl.concat(frames)
+        return
+    shares = [f.select((PAIR.hash() % count).cast(pl.UInt16)).to_series() for f in frames]
+    for share in range(count):
+        yield pl.concat(f.filter(of == share) for f, of in zip(frames, shares, strict=True))
+
+
+class Numbering:
+    """Gives each distinct id a number. Several threads may use it at once."""
+
+    def __init__(self, things: str, limit: int) -> None:
+        self._things, self._limit = things, limit
+        self._categories = pl.Categories.random()
+        # Polars forgets the categories when no series uses them.
+        self._anchor = pl.Series([], dtype=pl.Categorical(self._categories))
+
+    def numbers(self, ids: pl.Series, place: str) -> pl.Series:
+        numbers = ids.cast(self._anchor.dtype).to_physical()
+        if (numbers >= self._limit).any():
+            raise BadInput(
+                f"{place} brings the number of {self._things} above {self._limit:,}. "
+                "Check that the column holds their ids."
+            )
+        return numbers
+
+    def ids(self, numbers: pl.Series) -> pl.Series:
+        return self._categories.to_series().gather(numbers)
+
+
+class Directory:
+    """The numbers of a folder's learners and courses."""
+
+    def __init__(self) -> None:
+        self.learners = Numbering("learners", MAX_LEARNERS)
+        self.courses = Numbering("courses", MAX_COURSES)
+
+    def named(self, pairs: pl.Series) -> pl.DataFrame:
+        """Give each `pair` with its `learner` and `course`."""
+        learner = self.learners.ids(pairs // MAX_COURSES)
+        course = self.courses.ids(pairs % MAX_COURSES)
+        return pl.DataFrame({"pair": pairs, "learner": learner, "course": course})

@@ -1,0 +1,91 @@
+"""One file's daily counts, and the account of its rows."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from institution_node.logs import keys
+from institution_node.logs.events import FAR_OFF, Batch, Events
+from institution_node.logs.tables import FileReport
+from presentation.failure import BadInput
+
+logger = logging.getLogger(__name__)
+
+MAX_FAULTY_SHARE = 0.05
+MAX_UNMAPPED_NAMES = 1000
+
+_SCHEMA = pl.Schema({"key": pl.UInt64, "count": pl.UInt32, "rows": pl.UInt32, "digest": pl.UInt32})
+
+
+@dataclass(frozen=True)
+class Tally:
+    """`cells` has, for each `key`, its `count`, the `rows` behind it and a `digest` of those."""
+
+    events: Events
+    cells: pl.DataFrame
+    left_out: Counter[str]
+    unmapped: Counter[str]
+
+    def without(self, unwanted: pl.Expr, reason: str) -> "Tally":
+        chosen = self.cells.select(unwanted).to_series()
+        return self.keeping(self.cells.filter(~chosen), reason) if chosen.any() else self
+
+    def keeping(self, cells: pl.DataFrame, reason: str) -> "Tally":
+        lost = Counter({reason: _rows(self.cells) - _rows(cells)})
+        return replace(self, cells=cells, left_out=self.left_out + lost)
+
+    def report(self) -> FileReport:
+        found = self.events.reading
+        left_out, unmapped = dict(self.left_out.most_common()), dict(self.unmapped.most_common())
+        return FileReport(found.source.name, found.format, _rows(self.cells), left_out, unmapped)
+
+
+def tally(events: Events) -> Tally:
+    """Count a file's events by day. A few faulty rows are skipped, and many are an error."""
+    parts = [pl.DataFrame(schema=_SCHEMA)]
+    left_out: Counter[str] = Counter()
+    unmapped: Counter[str] = Counter()
+    faulty, example, merge_at = 0, "", 2 * keys.SLICE_ROWS
+    for batch in events.each(_by_day):
+        parts.append(batch.events)
+        left_out.update(dict(batch.left_out["reason"].value_counts().iter_rows()))
+        unmapped = Counter(dict((unmapped + batch.unmapped).most_common(MAX_UNMAPPED_NAMES)))
+        faults = batch.left_out.filter("faulty")
+        faulty += faults.height
+        if faults.height and not example:
+            row, reason, _, cell = faults.row(0)
+            example = f"row {row}: {reason}" + (f" ({cell[:40]!r})" if cell else "")
+        if sum(map(len, parts)) > merge_at:  # an unsorted file repeats its keys in every batch
+            parts = [_summed(part) for part in keys.slices(parts)]
+            merge_at = max(merge_at, 2 * sum(map(len, parts)))
+    cells = pl.concat(map(_summed, keys.slices(parts))) if len(parts) > 2 else parts[-1]
+    place, total = events.reading.source.place, _rows(cells) + left_out.total()
+    if faulty > MAX_FAULTY_SHARE * total:
+        raise BadInput(
+            f"{place}: {faulty:,} of its {total:,} rows cannot be used, the first being "
+            f"{example}. Correct or remove them, or export the file again."
+        )
+    if 2 * left_out[FAR_OFF] > total:
+        raise BadInput(f"{place}: most of its times are not between 1990 and 2089. Correct them.")
+    if faulty:
+        logger.warning(
+            "%s: %d of its %d rows cannot be used and are left out.", place, faulty, total
+        )
+    return Tally(events, cells, left_out, unmapped)
+
+
+def _by_day(batch: Batch) -> Batch:
+    digest = pl.col("mark").cast(pl.UInt32, wrap_numerical=True) * pl.col("count")
+    cells = batch.events.select("key", "count", rows=pl.lit(1, pl.UInt32), digest=digest)
+    return replace(batch, events=_summed(cells))
+
+
+def _summed(cells: pl.DataFrame) -> pl.DataFrame:
+    sums = cells.group_by("key").agg(pl.all().sum())
+    return sums.with_columns(pl.exclude("key").cast(pl.UInt32, wrap_numerical=True))
+
+
+def _rows(cells: pl.DataFrame) -> int:
+    return int(cells["rows"].sum())
