@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from institution_node.policy import Policy
 from models.catalogue import ACTIONS
@@ -35,7 +35,7 @@ class Settings(BaseModel):
     columns: dict[Column, str] = {}
     actions: dict[str, str] = {}
     roles: dict[str, Literal["learner", "staff"]] = {}
-    privacy: Policy = Policy()
+    privacy: Policy = Field(default_factory=lambda: Policy.model_validate({}))
 
     @field_validator("time_zone")
     @classmethod

@@ -1,6 +1,7 @@
 """Ids, numbers and words as people type them. A cell that cannot be read becomes null."""
 
 from collections.abc import Callable, Mapping
+from threading import Lock
 
 import polars as pl
 
@@ -14,14 +15,28 @@ _MISSING = ["", "?", "NULL", "null", "\\N", "NA", "N/A", "n/a", "#N/A", "NaN", "
 _PADDING = " \t\r\n\0\u00a0\u200b\u3000\ufeff"
 
 
-def each_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Convert a column of few distinct values at the cost of converting each once."""
-    if cells.dtype.is_numeric():
-        distinct = cells.unique()
-        return cells.replace_strict(distinct, convert(distinct))
-    categories = pl.Categories.random()
-    codes = cells.cast(pl.String).cast(pl.Categorical(categories))
-    return convert(categories.to_series()).gather(codes.to_physical()).alias(cells.name)
+class EachDistinct:
+    """Converts columns of few distinct values at the cost of converting each value once."""
+
+    def __init__(self, convert: Callable[[pl.Series], pl.Series]) -> None:
+        self._convert = convert
+        self._categories = pl.Categories.random()
+        # Polars forgets the categories when no series uses them.
+        self._anchor = pl.Series([], dtype=pl.Categorical(self._categories))
+        self._results = convert(pl.Series([], dtype=pl.String))
+        self._lock = Lock()
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        if cells.dtype.is_numeric():
+            distinct = cells.unique()
+            return cells.replace_strict(distinct, self._convert(distinct))
+        with self._lock:
+            codes = cells.cast(pl.String).cast(self._anchor.dtype).to_physical()
+            if (codes >= len(self._results)).any():
+                new = self._categories.to_series()[len(self._results) :]
+                self._results = pl.concat([self._results, self._convert(new)], rechunk=True)
+            results = self._results
+        return results.gather(codes).alias(cells.name)
 
 
 def trimmed(cells: pl.Series) -> pl.Series:
@@ -37,16 +52,18 @@ def present(cells: pl.Series) -> pl.Series:
 def ids(cells: pl.Series, place: str) -> pl.Series:
     """Give ids as text, the same whether a file stored them as text or as numbers."""
     if cells.dtype.is_float():
-        cells = cells.fill_nan(None)
-        rounded = (cells.abs() >= (2**24 if cells.dtype == pl.Float32 else 1e15)).any()
+        text = cells.fill_nan(None).cast(pl.String)
+        rounded = (
+            cells.fill_nan(None).abs() >= (2**24 if cells.dtype == pl.Float32 else 1e15)
+        ).any()
     else:
-        rounded = trimmed(cells).str.contains(r"^\d[.,]\d+[eE]\+\d+$").any()
+        text = trimmed(cells).replace(["NULL", "\\N", "#N/A"], None)
+        rounded = text.str.contains(r"^\d[.,]\d+[eE]\+\d+$").any()
     if rounded:
         raise BadInput(
             f"{place} has long ids that were stored as numbers, which rounds them (as in "
             "1.23E+17). Export it again with the id columns as text."
         )
-    text = trimmed(cells).replace(["NULL", "\\N", "#N/A"], None)
     # A column of whole numbers gains `.0` on its way through a data frame, and `write_frame`
     # puts an apostrophe before what a spreadsheet would take for a formula.
     return text.str.replace(r"^(\d+)\.0$", "${1}").str.replace(r"^'([=+\-@])", "${1}")
@@ -55,7 +72,7 @@ def ids(cells: pl.Series, place: str) -> pl.Series:
 def whole_numbers(cells: pl.Series) -> pl.Series:
     """Give Int64. `1.200` could be 1.2 or 1200, but only one of those is whole."""
     if not cells.dtype.is_numeric():
-        return each_distinct(cells, _typed_numbers)
+        return EachDistinct(_typed_numbers)(cells)
     whole = cells.cast(pl.Int64, strict=False)
     return whole.set(whole != cells, None) if cells.dtype.is_float() else whole
 
@@ -83,4 +100,4 @@ def meanings(cells: pl.Series, words: Mapping[str, bool]) -> pl.Series:
         found = [None if word.startswith("-") else known.get(folded(word)) for word in text]
         return pl.Series(found, dtype=pl.Boolean)
 
-    return each_distinct(trimmed(cells).str.replace(r"^(\d+)[.,]0+$", "${1}"), look_up)
+    return EachDistinct(look_up)(trimmed(cells).str.replace(r"^(\d+)[.,]0+$", "${1}"))

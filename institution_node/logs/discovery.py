@@ -7,7 +7,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from institution_node.logs.containers import WORKBOOK_SUFFIXES, open_sources
-from institution_node.logs.readers.plain import names_opt_outs
+from institution_node.logs.readers.plain import OPT_OUTS
 from institution_node.logs.source import Source, reading
 from institution_node.logs.tables import FileReport
 from institution_node.settings import FILE_NAME, Settings
@@ -31,16 +31,16 @@ def find_sources(folder: Path, settings: Settings) -> tuple[list[Source], list[F
     for path in _files(folder, set()):
         name = path.relative_to(folder).as_posix()
         suffixes = {suffix.lower() for suffix in path.suffixes}
-        needed = bool(suffixes & {*_TABLE_SUFFIXES, ".gz"}) or names_opt_outs(path.name)
+        needed = bool(suffixes & {*_TABLE_SUFFIXES, ".gz"}) or OPT_OUTS.search(path.name)
         if name == FILE_NAME:
             continue
         if any(fnmatch(name, p) or name.startswith(f"{p.rstrip('/')}/") for p in settings.ignore):
-            if names_opt_outs(path.name):
+            if OPT_OUTS.match(path.name):
                 raise BadInput(
                     f"{path} lists opt-outs, so `ignore` in {FILE_NAME} may not match it."
                 )
             passed.append(FileReport(name, "not read: ignored by a setting"))
-        elif suffixes & _ARCHIVE_SUFFIXES and not names_opt_outs(path.name):
+        elif suffixes & _ARCHIVE_SUFFIXES and not OPT_OUTS.search(path.name):
             logger.warning("%s is an archive and was not read. Unpack it if it holds data.", path)
             passed.append(FileReport(name, "not read: an archive"))
         elif suffixes & _DOCUMENT_SUFFIXES and not needed:
@@ -77,7 +77,12 @@ def pass_over(source: Source) -> FileReport:
         raise BadInput(f"{source.place} is empty. Export it again, or move it out of the folder.")
     dated = sum(bool(re.search(_DATE, line)) for line in lines)
     timed = len(re.findall(rf"{_DATE},?[T ]+\d\d?:\d\d", source.head))
-    if timed >= _MANY_TIMES or (is_table and dated and 2 * dated >= len(lines)):
+    if dated and re.match(r"\s*\[\s*\{", source.head):
+        raise BadInput(
+            f"{source.place} is a JSON array. Save it with one object on each line, or list it "
+            f"under `ignore` in {FILE_NAME}."
+        )
+    if timed >= _MANY_TIMES or (is_table and dated > 1 and 2 * dated >= len(lines)):
         raise BadInput(
             f"{source.place} looks like activity, but its layout is not known. Give it a header "
             f"with learner, course, time and action, or name its headings under [columns] in "

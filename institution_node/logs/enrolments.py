@@ -13,7 +13,7 @@ PAIR = ["learner", "course"]
 
 def _loosely(column: str) -> pl.Expr:
     """An id as it may be after a spreadsheet or a typist has had it."""
-    return pl.col(column).str.to_lowercase().str.strip_chars_start("0")
+    return pl.col(column).str.normalize("NFKC").str.to_lowercase().str.strip_chars_start("0")
 
 
 def opted_out(excluded: pl.DataFrame, learners: pl.Series) -> pl.Series:

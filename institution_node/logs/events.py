@@ -55,34 +55,41 @@ class Events:
     def each(self, reduce: Callable[[Batch], T]) -> Iterator[T]:
         """Read the file and reduce each batch, in order, with only a few in memory at once."""
         threads = min(pl.thread_pool_size(), _MAX_THREADS)
+        converters = [
+            cells.EachDistinct(partial(self._numbers, self._directory.learners)),
+            cells.EachDistinct(partial(self._numbers, self._directory.courses)),
+            cells.EachDistinct(self._actions),
+        ]
         with reading(self.reading.source.path), ThreadPoolExecutor(threads) as pool:
             pending: deque[Future[T]] = deque()
             for rows in self._raw():
-                pending.append(pool.submit(lambda rows: reduce(self._batch(rows)), rows))
+                pending.append(
+                    pool.submit(lambda rows: reduce(self._batch(converters, rows)), rows)
+                )
                 if len(pending) > threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
 
-    def _batch(self, raw: pl.DataFrame) -> Batch:
-        raw = raw.rechunk()
+    def _batch(self, converters: list[cells.EachDistinct], raw: pl.DataFrame) -> Batch:
+        learners, courses, actions = converters
         absent = [c for c in ("count", "fault", "left_out") if c not in raw.columns]
         raw = raw.with_columns(pl.lit(None, pl.String).alias(column) for column in absent)
-        rows = raw.select(
-            "row",
-            "fault",
-            "left_out",
-            learner=cells.each_distinct(
-                raw["learner"], partial(self._numbers, self._directory.learners)
-            ),
-            course=cells.each_distinct(
-                raw["course"], partial(self._numbers, self._directory.courses)
-            ),
-            time=self._clock.local(raw["time"]),
-            action=cells.each_distinct(raw["action"], self._actions),
-            count=1 if "count" in absent else _counts(raw["count"]),
-            detail=_details(raw["detail"]) if "detail" in raw.columns else pl.lit(0, pl.UInt64),
-        ).unnest("action")
+        rows = (
+            raw.select(
+                "row",
+                "fault",
+                "left_out",
+                learner=learners(raw["learner"]),
+                course=courses(raw["course"]),
+                time=self._clock.local(raw["time"]),
+                action=actions(raw["action"]),
+                count=1 if "count" in absent else _counts(raw["count"]),
+                detail=_details(raw["detail"]) if "detail" in raw.columns else pl.lit(0, pl.UInt64),
+            )
+            .unnest("action")
+            .rechunk()
+        )
         checks = _checks()
         failed = rows.select(
             pl.any_horizontal(test for test, *_ in checks).fill_null(True)
@@ -91,11 +98,11 @@ class Events:
         unmapped = raw["action"].filter(~failed & (rows["type"] == _UNMAPPED))
         names = cells.trimmed(unmapped).value_counts().iter_rows()
         kind = pl.col("type").replace(_UNMAPPED, _CODES["other"])
-        second = pl.col("time").dt.epoch("s")
-        events = kept.select(
+        second = pl.col("second")
+        events = kept.with_columns(second=pl.col("time").dt.epoch("s")).select(
             key=keys.packed(pl.col("learner"), pl.col("course"), second // 86_400, kind),
             count=pl.col("count").cast(pl.UInt32),
-            mark=(second.hash() ^ pl.col("name") ^ pl.col("detail")).hash(),
+            mark=(second.cast(pl.UInt64) ^ pl.col("name") ^ pl.col("detail")).hash(),
         )
         return Batch(
             events, _reasons(rows.filter(failed), raw.filter(failed)), Counter(dict(names))
@@ -121,10 +128,10 @@ def _counts(counts: pl.Series) -> pl.Series:
     """A row whose count is blank is one event, as it would be with no such column."""
     if counts.dtype.is_numeric():
         return cells.whole_numbers(counts.fill_null(1))
-    return cells.each_distinct(
-        counts.cast(pl.String).fill_null(""),
-        lambda text: cells.whole_numbers(cells.trimmed(text).fill_null("1")),
+    convert = cells.EachDistinct(
+        lambda text: cells.whole_numbers(cells.trimmed(text).fill_null("1"))
     )
+    return convert(counts.cast(pl.String).fill_null(""))
 
 
 def _details(details: pl.Series) -> pl.Series:

@@ -8,13 +8,14 @@ from pathlib import Path
 import polars as pl
 
 from institution_node.logs import coverage, enrolments, keys, lists
+from institution_node.logs.counts import attendance, numbered_counts
 from institution_node.logs.discovery import find_sources, pass_over
 from institution_node.logs.enrolments import PAIR
 from institution_node.logs.events import FAR_OFF, Events
 from institution_node.logs.overlap import count_once
 from institution_node.logs.readers import kdd, oulad, plain, xuetangx
 from institution_node.logs.reading import Reader, Reading
-from institution_node.logs.tables import ACTION, FileReport, Logs
+from institution_node.logs.tables import FileReport, Logs
 from institution_node.logs.tally import Tally, tally
 from institution_node.settings import FILE_NAME, Settings, load_settings
 from presentation.failure import BadInput
@@ -62,8 +63,8 @@ def load_logs(folder: Path, settings: Settings | None = None) -> Logs:
     ]
     cells = [t.cells.select("key", "count") for t in tallies]
     del tallies  # their other columns take as much memory again
-    counts, attendance = _counts(cells, enrolled, active)
-    gaps = coverage.gaps(attendance, courses, breaks, first_day, last_day)
+    counts = numbered_counts(cells, enrolled.with_row_index("enrolment").join(active, on=PAIR))
+    gaps = coverage.gaps(attendance(counts, enrolled), courses, breaks, first_day, last_day)
     inferred = {
         "the list of courses": courses.height > rows["courses"]["course"].n_unique(),
         "the export's first day": True,
@@ -126,7 +127,7 @@ def _within_export(
     folder: Path, tallies: list[Tally], settings: Settings
 ) -> tuple[list[Tally], date, date]:
     if settings.last_day:
-        tallies = [t.without(keys.DAY > settings.last_day, "after last_day") for t in tallies]
+        tallies = [t.without(keys.DAY.gt(settings.last_day), "after last_day") for t in tallies]
     days = pl.concat(t.cells.lazy().select(date=keys.DAY) for t in tallies)
     daily = days.group_by("date").len().collect(engine="streaming")
     if daily.is_empty():
@@ -136,45 +137,6 @@ def _within_export(
     first, last = coverage.span(daily, date.today())
     last = settings.last_day or last
     return [t.without(~keys.DAY.is_between(first, last), FAR_OFF) for t in tallies], first, last
-
-
-def _counts(
-    cells: list[pl.DataFrame], enrolled: pl.DataFrame, active: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Give `Logs.counts`, and the number of learners active by course and date. Empties `cells`."""
-    numbers = enrolled.with_row_index("enrolment").join(active, on=PAIR)
-    slots = keys.DAYS * keys.ACTION_SLOTS
-    number = keys.PAIR.replace_strict(numbers["pair"], numbers["enrolment"].cast(pl.UInt64))
-    renumbered = []
-    while cells:
-        renumbered.append(
-            cells.pop()
-            .lazy()
-            .with_columns(key=number * slots + keys.KEY % slots)
-            .collect(engine="streaming")
-        )
-    whole = pl.concat(renumbered)
-    # Sorting takes several times the memory of what is sorted, so it goes by ranges of enrolments.
-    step = enrolled.height // (whole.height // keys.SLICE_ROWS + 1) + 1
-    parts, attendance = [], []
-    for low in range(0, enrolled.height, step):
-        part = whole.filter(
-            keys.KEY.is_between(low * slots, (low + step) * slots, closed="left")
-        ).sort("key")
-        if len(renumbered) > 1:
-            part = part.group_by("key", maintain_order=True).sum()
-        part = part.select(
-            enrolment=keys.PAIR.cast(pl.UInt32),
-            date=keys.DAY,
-            action=pl.lit(pl.Series(ACTION.categories, dtype=ACTION)).gather(keys.ACTION_CODE),
-            count=pl.col("count").cast(pl.UInt32),
-            new_day=keys.PAIR_DAY.ne_missing(keys.PAIR_DAY.shift()),
-        )
-        course = pl.lit(enrolled["course"].rle_id()).gather("enrolment")
-        attendance.append(part.filter("new_day").group_by("date", number=course).len())
-        parts.append(part.drop("new_day"))
-    names = pl.lit(enrolled["course"].unique(maintain_order=True)).gather("number")
-    return pl.concat(parts), pl.concat(attendance).select("date", "len", course=names)
 
 
 def _report(

@@ -9,7 +9,7 @@ import polars as pl
 from institution_node.logs.source import Source
 from institution_node.settings import Settings
 
-Kind = Literal["courses", "breaks", "usual_breaks", "roster", "outcomes", "excluded"]
+Kind = Literal["courses", "breaks", "usual_breaks", "roster", "outcomes", "excluded", "lookup"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Reading:
             why a row is malformed; and `left_out`, why a sound row is not a learner's activity.
         actions: The layout's own names for actions, each with its type.
         lists: Rows for the plain tables, with their columns and `row`. `usual_breaks` are
-            breaks that hold unless the folder lists its own.
+            breaks that hold unless the folder lists its own, and a `lookup` is only counted.
         left_out: How many rows the reader kept out of `lists`, by reason.
         is_summary: Whether this may be the daily counts of the folder's other files.
     """

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from institution_node.logs import keys
@@ -83,8 +84,16 @@ def _by_day(batch: Batch) -> Batch:
 
 
 def _summed(cells: pl.DataFrame) -> pl.DataFrame:
-    sums = cells.group_by("key").agg(pl.all().sum())
-    return sums.with_columns(pl.exclude("key").cast(pl.UInt32, wrap_numerical=True))
+    """Add up the rows of each key. Sorting bare numbers is quicker than a general grouping."""
+    key = cells["key"].to_numpy()
+    order = key.argsort()
+    key = key[order]
+    starts = np.flatnonzero(np.diff(key, prepend=~key[:1]))
+    sums = {
+        column.name: np.add.reduceat(column.to_numpy()[order], starts, dtype=np.uint32)
+        for column in cells.drop("key")
+    }
+    return pl.DataFrame({"key": key[starts], **sums})
 
 
 def _rows(cells: pl.DataFrame) -> int:

@@ -70,9 +70,8 @@ class Clock:
             time = pl.first().str.to_datetime(spelling, time_unit="ms", strict=False, cache=False)
             if spelling[-1] in "zZ":
                 time = self._from_utc(time)
-            time = pl.when(time >= datetime(1900, 1, 1)).then(time)  # %Y takes 01-02-03 too
-            if sample.to_frame().select(time).to_series().count():
-                return text.to_frame().select(time).to_series()
+            if _plausible(sample.to_frame().select(time).to_series()).count():
+                return _plausible(text.to_frame().select(time).to_series())
         return pl.repeat(None, len(text), dtype=_TIME, eager=True)
 
     def _numbers(self, number: pl.Expr) -> pl.Expr:
@@ -132,7 +131,8 @@ class Clock:
         if order is None:
             raise BadInput(
                 f"{self._place}: {doubtful!r} could have the day or the month first, and no date "
-                f'in the file settles it. Set date_order = "day-first" or "month-first" in {FILE_NAME}.'
+                'in the file settles it. Set date_order = "day-first" or "month-first" in '
+                f"{FILE_NAME}."
             )
         if proofs.keys() - {order}:
             raise BadInput(
@@ -148,6 +148,12 @@ class Clock:
             for order in _evidence(trimmed(cells))[0]:
                 return order
         return None
+
+
+def _plausible(times: pl.Series) -> pl.Series:
+    """Undo the reading of 01-02-03 as a day in the year 1."""
+    early = times < datetime(1900, 1, 1)
+    return times.set(early.fill_null(False), None) if early.any() else times
 
 
 def _number(column: str) -> pl.Expr:

@@ -18,26 +18,29 @@ _OBJECTS = {column: [column] for column in ("course_id", "module_id", "category"
 
 
 def read(sources: Sequence[Source], settings: Settings) -> Iterator[Reading]:
-    logs, rosters = [], []
+    logs = [
+        log
+        for source in sources
+        if (log := source.table(_LOG)).has("id", "time", "action")
+        and not source.table(_ENROLMENTS).has("course")
+    ]
+    rosters = []
     for source in sources:
-        log, enrolments = source.table(_LOG), source.table(_ENROLMENTS)
         if source.table(_OBJECTS).has(*_OBJECTS):
             yield Reading(source, "not read: KDD Cup 2015 course objects")
-        elif log.has("id", "time", "action") and not enrolments.has("course"):
-            logs.append(log)
-        elif enrolments.has(*_ENROLMENTS) and sum(map(bool, enrolments.header.cells)) == 3:
+        elif logs and (enrolments := source.table(_ENROLMENTS)).has(*_ENROLMENTS):
             # Privacy is promised to a person, so an enrolment stands in only for a missing name.
             roster = with_ids(enrolments).with_columns(learner=pl.coalesce("learner", "id"))
             rosters.append(roster)
             yield Reading(source, "KDD Cup 2015 enrolments", lists={"roster": roster})
-    if logs and not rosters:
+    if not logs:
+        return
+    if not rosters:
         raise BadInput(
             f"{logs[0].source.place} names enrolments, and no file says whose they are. "
             "Add enrollment_train.csv, with the columns enrollment_id, username and course_id."
         )
-    if not rosters:
-        return
-    owners = owners_of(pl.concat(rosters), logs[0].source if logs else sources[0])
+    owners = owners_of(pl.concat(rosters), logs[0].source)
     for log in logs:
         yield Reading(log.source, "KDD Cup 2015 log", events=partial(_events, log, owners))
     for source in sources:
@@ -83,18 +86,18 @@ def _truth(source: Source) -> Table:
     if table.has(*_TRUTH):
         return table
     for header in source.headers:
-        if len(header.cells) > 1 and header.cells[0].strip().isdigit():
+        if len(header.cells) > 1 and header.cells[0].strip().removesuffix(".0").isdigit():
             unnamed = Header(tuple(_TRUTH), header.row - 1, header.separator)
             return Table(source, unnamed, {"id": 0, "dropout": 1})
     raise BadInput(f"{source.place} should have an enrolment id and 0 or 1 on each line.")
 
 
 def _events(log: Table, owners: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    ids = cells.EachDistinct(partial(cells.ids, place=log.source.place))
     for batch in log.batches():
-        ids = cells.each_distinct(batch["id"], partial(cells.ids, place=log.source.place))
         unknown = pl.col("id").is_not_null() & pl.col("course").is_null()
         yield (
-            batch.with_columns(id=ids)
+            batch.with_columns(id=ids(batch["id"]))
             .join(owners, on="id", how="left", maintain_order="left")
             .with_columns(
                 fault=pl.coalesce(

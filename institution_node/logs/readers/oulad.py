@@ -6,6 +6,7 @@ from functools import partial
 import polars as pl
 
 from institution_node.logs import cells
+from institution_node.logs.lists import refuse
 from institution_node.logs.reading import Kind, Reading
 from institution_node.logs.source import Source, Table
 from institution_node.settings import Settings
@@ -80,7 +81,7 @@ def read(sources: Sequence[Source], settings: Settings) -> Iterator[Reading]:
                 action=cells.trimmed(frame["activity_type"]),
             )
         )
-        yield Reading(table.source, "OULAD sites")
+        yield Reading(table.source, "OULAD sites", lists={"lookup": frame})
     types = pl.concat(sites).unique("detail")
     for table in found["clicks"]:
         yield Reading(table.source, "OULAD clicks", partial(_events, table, types), ACTIONS)
@@ -90,8 +91,9 @@ def _placed(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
     """Add each row's `course`, its `family` and its `start`."""
     keys = _COURSE.split()
     frame = frame.cast(dict.fromkeys(keys, pl.String))
-    courses = frame.select(keys).unique()
-    module, term = (pl.lit(cells.trimmed(courses[key])) for key in keys)
+    changes = pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift()))
+    courses = frame.select(keys).filter(changes).unique()  # rows come in long runs
+    module, term = (pl.lit(cells.trimmed(courses[key]).str.to_uppercase()) for key in keys)
     month = term.str.slice(4).replace_strict(_START_MONTHS, default=None)
     start = pl.format("{}-{}-01", term.str.head(4), month).str.to_date("%Y-%m-%d", strict=False)
     courses = courses.with_columns(course=module + "-" + term, family=module, start=start)
@@ -109,12 +111,22 @@ def _day(frame: pl.DataFrame, column: str) -> pl.Expr:
     return days.cast(pl.Int32, strict=False).cast(pl.Date)
 
 
+def _listed_day(frame: pl.DataFrame, column: str, table: Table) -> pl.Expr:
+    text = cells.present(frame[column])
+    unreadable = text.is_not_null() & cells.whole_numbers(frame[column]).is_null()
+    refuse(
+        frame.with_columns(place=pl.lit(table.source.place), text=text).filter(unreadable),
+        f"{column} {{text!r}} is not a number of days. Write it like -25.",
+    )
+    return _day(frame, column)
+
+
 def _calendar(table: Table) -> dict[Kind, pl.DataFrame]:
     frame = _placed(table.read(), table)
     first, last = (pl.col("start") + pl.duration(days=day) for day in _CHRISTMAS)
     autumn = frame.filter(pl.col("course").str.ends_with("J"))
     return {
-        "courses": frame.with_columns(end=_day(frame, "module_presentation_length")),
+        "courses": frame.with_columns(end=_listed_day(frame, "module_presentation_length", table)),
         "usual_breaks": autumn.with_columns(start=first, end=last),
     }
 
@@ -122,7 +134,8 @@ def _calendar(table: Table) -> dict[Kind, pl.DataFrame]:
 def _roster(table: Table) -> pl.DataFrame:
     frame = _placed(table.read(), table)
     return frame.with_columns(
-        enrolled=_day(frame, "date_registration"), withdrawn=_day(frame, "date_unregistration")
+        enrolled=_listed_day(frame, "date_registration", table),
+        withdrawn=_listed_day(frame, "date_unregistration", table),
     )
 
 

@@ -36,21 +36,18 @@ _FILE_NAMES: dict[Kind, set[str]] = {
     "roster": {"roster", "rosters", "enrolments", "enrollments"},
     "courses": {"courses"},
 }
-_OPT_OUTS = re.compile(r"exclu(de|sion)|opt(ed)?[\W_]*out", re.IGNORECASE)
-
-
-def names_opt_outs(name: str) -> bool:
-    """Whether a name promises a list of opt-outs, which must then be read or be an error."""
-    return bool(_OPT_OUTS.match(name))
+# A file whose name starts like this is a list of opt-outs. So is one whose name only mentions it,
+# as in `2024 opt-outs.xlsx`, unless it holds activity. Either must be read or be an error.
+OPT_OUTS = re.compile(r"exclu(de|sion)|opt(ed)?[\W_]*out", re.IGNORECASE)
 
 
 def read_opt_outs(sources: Sequence[Source], settings: Settings) -> Iterator[Reading]:
     """Claim the opt-out lists by name, before another reader can take one for something else."""
     for source in sources:
         names = (source.path.name, source.sheet or "")
-        mentioned = _OPT_OUTS.search(" ".join(names)) and "csv" in source.words
-        is_activity = source.table(_headings(settings, _ACTIVITY)).has(*_ACTIVITY)
-        if any(map(names_opt_outs, names)) or (mentioned and not is_activity):
+        mentioned = any(map(OPT_OUTS.search, names))
+        table = source.table(_headings(settings, _ACTIVITY))
+        if any(map(OPT_OUTS.match, names)) or (mentioned and not table.has(*_ACTIVITY)):
             yield _list(source, "excluded", settings)
 
 

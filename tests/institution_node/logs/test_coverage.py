@@ -1,0 +1,66 @@
+from datetime import date, timedelta
+
+import pytest
+
+from tests.institution_node.logs.folders import HEADER, load, rows
+
+MONDAY = date(2024, 1, 1)
+
+
+def day(number):
+    return str(MONDAY + timedelta(days=number))
+
+
+def activity(days, learners=30, course="C"):
+    return "".join(f"s{n},{course},{day(d)},video\n" for d in days for n in range(learners))
+
+
+def test_missing_days_are_gaps_but_empty_weekends_are_not(tmp_path):
+    days = [d for d in range(60) if d % 7 < 5 and d != 9 and not 22 <= d <= 30]
+    logs = load(tmp_path, {"a.csv": HEADER + activity(days, 50)})
+    assert rows(logs.gaps) == [(day(9), day(9)), (day(22), day(30))]
+
+
+def test_a_tiny_institution_may_be_quiet_but_not_for_weeks(tmp_path):
+    days = [d for d in range(120) if d not in (10, 11, 12, 20) and not 60 <= d < 90]
+    assert rows(load(tmp_path, {"a.csv": HEADER + activity(days, 2)}).gaps) == [(day(60), day(89))]
+
+
+def test_breaks_and_days_between_courses_are_not_gaps(tmp_path):
+    logs = load(tmp_path, {
+        "a.csv": HEADER + activity([*range(10), *range(15, 30)]) + activity(range(50, 70), 30, "D")
+        + activity([72, 77], 1, "tiny"),
+        "courses.csv": f"course,start,end\nC,{day(0)},{day(29)}\nD,{day(50)},{day(69)}\n"
+        f"tiny,{day(50)},{day(80)}\n",
+        "breaks.csv": f"start,end\n{day(10)},{day(14)}\n",
+    })  # fmt: skip
+    assert logs.gaps.is_empty()
+
+
+def test_a_term_whose_export_is_missing_is_a_gap(tmp_path):
+    terms = {"A": (0, 29), "B": (100, 129), "C": (200, 229)}
+    logs = load(tmp_path, {
+        "a.csv": HEADER + activity(range(30), 9, "A") + activity(range(200, 230), 9, "C"),
+        "courses.csv": "course,start,end\n"
+        + "".join(f"{name},{day(a)},{day(b)}\n" for name, (a, b) in terms.items()),
+    })  # fmt: skip
+    assert rows(logs.gaps) == [(day(100), day(129))]
+
+
+@pytest.mark.parametrize(
+    "stray", ["1970-01-01", "2001-01-01", "2024-05-01", "2060-01-01", "9999-12-31"]
+)
+def test_a_stray_time_does_not_stretch_the_export(tmp_path, stray):
+    logs = load(tmp_path, {"a.csv": HEADER + activity(range(40)) + f"odd,C,{stray},video\n"})
+    assert (str(logs.first_day), str(logs.last_day)) == (day(0), day(39))
+    assert logs.files[0].left_out == {"a time far from the rest": 1}
+    assert logs.enrolments.height == 30
+
+
+def test_the_owner_may_state_the_last_day(tmp_path):
+    files = {"a.csv": HEADER + activity(range(20)), "institution.toml": f"last_day = {day(9)}"}
+    logs = load(tmp_path, files)
+    assert str(logs.last_day) == str(logs.counts["date"].max()) == day(9)
+    assert "the export's last day" not in logs.inferred
+    logs = load(tmp_path, {"institution.toml": f"last_day = {day(25)}"})
+    assert (str(logs.last_day), rows(logs.gaps)) == (day(25), [(day(20), day(25))])
