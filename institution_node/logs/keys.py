@@ -7,7 +7,7 @@ import polars as pl
 from presentation.failure import BadInput
 
 MAX_LEARNERS, MAX_COURSES, DAYS, ACTION_SLOTS = 1 << 26, 1 << 19, 1 << 16, 1 << 3
-SLICE_ROWS = 2_000_000
+SLICE_ROWS = 1_000_000
 
 KEY = pl.col("key")
 PAIR = KEY // (DAYS * ACTION_SLOTS)  # the learner and the course

@@ -74,10 +74,10 @@ def _without_summaries(tallies: Sequence[Tally]) -> list[Tally]:
     result = []
     for tally in tallies:
         if tally.events.reading.is_summary:
-            covered = keys.PAIR_DAY.is_in(days.implode())
-            if 2 * tally.cells.select(covered.sum()).item() > tally.cells.height:
-                # It was made from these logs, perhaps under another time zone.
-                covered = keys.PAIR_DAY.is_in(pl.concat([days - 1, days, days + 1]).implode())
+            # Counts made from these logs may be a day off, if the time zone has been set since.
+            covered = keys.PAIR_DAY.is_in(pl.concat([days - 1, days, days + 1]).implode())
+            if 2 * tally.cells.select(covered.sum()).item() <= tally.cells.height:
+                covered = keys.PAIR_DAY.is_in(days.implode())
             tally = tally.without(covered, REPEATED)
         result.append(tally)
     return result

@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 MAX_FAULTY_SHARE = 0.05
 MAX_UNMAPPED_NAMES = 1000
 
+_SAMPLING = 64
 _SCHEMA = pl.Schema({"key": pl.UInt64, "count": pl.UInt32, "rows": pl.UInt32, "digest": pl.UInt32})
 
 
@@ -30,7 +31,7 @@ class Tally:
     unmapped: Counter[str]
 
     def without(self, unwanted: pl.Expr, reason: str) -> "Tally":
-        chosen = self.cells.select(unwanted).to_series()
+        chosen = self.cells.lazy().select(unwanted).collect(engine="streaming").to_series()
         return self.keeping(self.cells.filter(~chosen), reason) if chosen.any() else self
 
     def keeping(self, cells: pl.DataFrame, reason: str) -> "Tally":
@@ -48,7 +49,7 @@ def tally(events: Events) -> Tally:
     parts = [pl.DataFrame(schema=_SCHEMA)]
     left_out: Counter[str] = Counter()
     unmapped: Counter[str] = Counter()
-    faulty, example, merge_at = 0, "", 2 * keys.SLICE_ROWS
+    faulty, example, merge_at = 0, "", 8 * keys.SLICE_ROWS
     for batch in events.each(_by_day):
         parts.append(batch.events)
         left_out.update(dict(batch.left_out["reason"].value_counts().iter_rows()))
@@ -59,9 +60,9 @@ def tally(events: Events) -> Tally:
             row, reason, _, cell = faults.row(0)
             example = f"row {row}: {reason}" + (f" ({cell[:40]!r})" if cell else "")
         if sum(map(len, parts)) > merge_at:  # an unsorted file repeats its keys in every batch
-            parts = [_summed(part) for part in keys.slices(parts)]
+            parts = _merged(parts)
             merge_at = max(merge_at, 2 * sum(map(len, parts)))
-    cells = pl.concat(map(_summed, keys.slices(parts))) if len(parts) > 2 else parts[-1]
+    cells = pl.concat(_merged(parts))
     place, total = events.reading.source.place, _rows(cells) + left_out.total()
     if faulty > MAX_FAULTY_SHARE * total:
         raise BadInput(
@@ -83,6 +84,17 @@ def _by_day(batch: Batch) -> Batch:
     return replace(batch, events=_summed(cells))
 
 
+def _merged(parts: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Add up sorted parts, a range of keys at a time, since sorting takes much memory."""
+    sample = pl.concat(part["key"].gather_every(_SAMPLING) for part in parts).sort()
+    bounds = sample.gather_every(keys.SLICE_ROWS // _SAMPLING + 1)[1:]
+    edges = [[0, *part["key"].search_sorted(bounds), part.height] for part in parts]
+    return [
+        _summed(pl.concat(p[at[n] : at[n + 1]] for p, at in zip(parts, edges, strict=True)))
+        for n in range(len(bounds) + 1)
+    ]
+
+
 def _summed(cells: pl.DataFrame) -> pl.DataFrame:
     """Add up the rows of each key. Sorting bare numbers is quicker than a general grouping."""
     key = cells["key"].to_numpy()
@@ -93,7 +105,8 @@ def _summed(cells: pl.DataFrame) -> pl.DataFrame:
         column.name: np.add.reduceat(column.to_numpy()[order], starts, dtype=np.uint32)
         for column in cells.drop("key")
     }
-    return pl.DataFrame({"key": key[starts], **sums})
+    # Gathering copies them into Polars's memory, which later steps can reuse, unlike NumPy's.
+    return pl.DataFrame({"key": key[starts], **sums})[np.arange(len(starts), dtype=np.uint32)]
 
 
 def _rows(cells: pl.DataFrame) -> int:
