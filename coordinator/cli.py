@@ -2,71 +2,63 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 from coordinator.settings import LabelChoice, Settings, Waits
 from models.catalogue import SCHEDULES
 from presentation import command
-from presentation.command import JsonFlag
+from presentation.command import JsonFlag, option
 from presentation.terminal import print_json, say
 
 app = command.new_app("Average the nodes' decision layers through secure aggregation.")
 
-
-def _option(name: str, metavar: str | None, text: str) -> Any:
-    variable = "FLPADPM_" + name.upper().replace("-", "_")
-    return typer.Option(f"--{name}", metavar=metavar, help=text, envvar=variable)
-
-
 Federation = Annotated[
     Path | None,
-    _option("federation", "DIR", "The membership folder. By default, one for this user alone."),
+    option("federation", "DIR", "The membership folder. By default, one for this user alone."),
 ]
-State = Annotated[Path | None, _option("state", "DIR", "Where the key and the runs are kept.")]
+State = Annotated[Path | None, option("state", "DIR", "Where the key and the runs are kept.")]
 
 
 @app.command()
 def run(
-    rounds: Annotated[int, _option("rounds", "T", "Rounds of training.")] = Settings.rounds,
-    model: Annotated[str, _option("model", "NAME", f"{', '.join(SCHEDULES)}.")] = Settings.model,
+    rounds: Annotated[int, option("rounds", "T", "Rounds of training.")] = Settings.rounds,
+    model: Annotated[str, option("model", "NAME", f"{', '.join(SCHEDULES)}.")] = Settings.model,
     min_nodes: Annotated[
-        int, _option("min-nodes", "N", "The fewest nodes with which a round starts.")
+        int, option("min-nodes", "N", "The fewest nodes in a round, and so in a sum.")
     ] = Settings.min_nodes,
-    listen: Annotated[str, _option("listen", "HOST:PORT", "Where nodes dial.")] = Settings.listen,
+    listen: Annotated[str, option("listen", "HOST:PORT", "Where nodes dial.")] = Settings.listen,
     federation: Federation = None,
     state: State = None,
     new: Annotated[
-        bool, _option("new", None, "Repeat a finished plan, or abandon an unfinished run.")
+        bool, option("new", None, "Repeat a finished plan, or abandon an unfinished run.")
     ] = False,
     local_steps: Annotated[
-        int | None, _option("local-steps", "R", "Steps in a round. By default, the model's own.")
+        int | None, option("local-steps", "R", "Steps in a round. By default, the model's own.")
     ] = None,
     nodes_per_round: Annotated[
-        int | None, _option("nodes-per-round", "C", "Nodes sampled for a round. By default, all.")
+        int | None, option("nodes-per-round", "C", "Nodes sampled for a round. By default, all.")
     ] = None,
     learning_rate: Annotated[
-        float | None, _option("learning-rate", "RATE", "In round 1. By default, the model's own.")
+        float | None, option("learning-rate", "RATE", "In round 1. By default, the model's own.")
     ] = None,
     label: Annotated[
-        LabelChoice, _option("label", None, "auto: outcomes if every node has them.")
+        LabelChoice, option("label", None, "auto: outcomes if every node has them.")
     ] = Settings.label,
     horizon: Annotated[
-        int, _option("horizon", "DAYS", "Silent days that make an inactivity label.")
+        int, option("horizon", "DAYS", "Silent days that make an inactivity label.")
     ] = Settings.horizon,
-    seed: Annotated[int, _option("seed", "N", "For the first weights.")] = Settings.seed,
+    seed: Annotated[int, option("seed", "N", "For the first weights.")] = Settings.seed,
     grace: Annotated[
-        float, _option("grace", "SECONDS", "For absent members, at the start and at the end.")
+        float, option("grace", "SECONDS", "For absent members, at the start and at the end.")
     ] = Waits.grace,
     train_deadline: Annotated[
-        float, _option("train-deadline", "SECONDS", "For a node to train in a round.")
+        float, option("train-deadline", "SECONDS", "For a node to train in a round.")
     ] = Waits.train,
     stage_deadline: Annotated[
-        float, _option("stage-deadline", "SECONDS", "For each stage of secure aggregation.")
+        float, option("stage-deadline", "SECONDS", "For each stage of secure aggregation.")
     ] = Waits.stage,
     wait_limit: Annotated[
-        float | None, _option("wait-limit", "SECONDS", "Give up after so long with too few nodes.")
+        float | None, option("wait-limit", "SECONDS", "Give up after so long with too few nodes.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

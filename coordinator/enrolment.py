@@ -1,16 +1,14 @@
 """The coordinator's identity, and its place in the membership folder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-
-import filelock
 
 from presentation.failure import BadInput, Failure
 from privacy.identity import Identity, Role
 from privacy.membership import Membership, default_folder
-from privacy.state_folder import user_folder
+from privacy.state_folder import locked, user_folder
 
 
 @dataclass(frozen=True)
@@ -62,17 +60,13 @@ def enrolled_identity(federation: Path, state: Path) -> Identity:
 def holding_default_folder(identity: Identity) -> Iterator[None]:
     """Become the coordinator of the per-user folder, unless that would cut off a running one."""
     folder = default_folder()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".coordinator.lock", blocking=False, mode=0o600)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise Failure(
-            f"Another coordinator is using the membership folder {folder}. "
-            "Stop it, or give this federation its own folder with --federation."
-        ) from None
-    try:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder.with_suffix(".lock")))
+        except Failure:
+            raise Failure(
+                f"Another coordinator is using the membership folder {folder}. "
+                "Stop it, or give this federation its own folder with --federation."
+            ) from None
         Membership(folder).enrol(identity.certificate, replace=True)
         yield
-    finally:
-        lock.release()

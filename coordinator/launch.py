@@ -28,6 +28,8 @@ from privacy.tls import Address
 
 log = logging.getLogger(__name__)
 
+_MODELS = "models"
+
 
 @dataclass(frozen=True)
 class Result:
@@ -59,7 +61,9 @@ def coordinate(settings: Settings) -> Result:
                     f"Stopped with {run.rounds_done} of {run.plan.rounds} rounds of run {run.id} "
                     "saved. The same command resumes it."
                 ) from None
-            raise Failure("Stopped, with no run in progress.") from None
+            raise Failure(
+                f"Stopped, with no run in progress. Any finished θ_D is in {state / _MODELS}"
+            ) from None
 
 
 async def _coordinate(
@@ -90,7 +94,7 @@ async def _coordinate(
                 await waiting.await_return(roster, store, settings)
         if not already_finished:
             run = await _finish(roster, store, settings, run)
-        path = state / "models" / f"{run.id}.safetensors"
+        path = state / _MODELS / f"{run.id}.safetensors"
         save_shared(run, store.shared(run.id), path)
         await waiting.await_receipts(roster, store, settings)
     plan, label = run.plan, LABEL_NAMES[run.plan.label]

@@ -13,7 +13,7 @@ from coordinator.store import RunStore, Standing, Status, StoredRun
 from flpadpm_proto.federation_pb2 import Final, FromNode, Hello, Run, ToNode
 from privacy.identity import Certificate
 from privacy.membership import Membership
-from privacy.secagg import MAX_MEMBERS
+from privacy.secagg import MAX_MEMBERS, MIN_MEMBERS
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ class Roster:
             link for link in self.links if link.standing is Standing.TRAINS and not link.is_busy
         ]
         idle.sort(key=lambda link: link.hello.min_threshold)
-        while idle and idle[-1].hello.min_threshold > self.sample_size(len(idle)):
+        while idle and idle[-1].hello.min_threshold > max(MIN_MEMBERS, self.sample_size(len(idle))):
             idle.pop()
         return idle
 

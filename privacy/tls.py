@@ -73,7 +73,9 @@ def server_credentials(identity: Identity, membership: Membership) -> grpc.Serve
         return trusting(roots)
 
     return grpc.dynamic_ssl_server_credentials(
-        trusting(loaded), reload, require_client_authentication=True
+        trusting(loaded),
+        reload,  # type: ignore[arg-type]  # None keeps the last, which the stubs leave out
+        require_client_authentication=True,
     )
 
 

@@ -127,9 +127,9 @@ class Federation:
             )
         return participants
 
-    def start(self, *, grace=PATIENCE, train=PATIENCE, stage=PATIENCE, limit=PATIENCE, **settings):
+    def start(self, *, grace=PATIENCE, train=PATIENCE, stage=PATIENCE, **settings):
         where = {"listen": self.address, "federation": self.folder, "state": self.state}
-        waits = Waits(grace, train, stage, limit)
+        waits = Waits(grace, train, stage, limit=PATIENCE)
         return in_thread(coordinate, Settings(**where, **settings, waits=waits))
 
     def run(self, **settings):

@@ -7,22 +7,30 @@ import numpy as np
 import pytest
 
 from presentation.failure import BadInput, Failure
-from tests.coordinator.federation import START, Light, Vanished, vanish_in
+from tests.coordinator.federation import PATIENCE, START, Light, Vanished, eventually, vanish_in
 
 
 def interrupted(federation, **settings):
-    """Leave a run in its third round, with a and b still waiting and c gone."""
-    nodes = federation.serve(a=Light(0.25), b=Light(0.25), c=Light(0.25, on_train=vanish_in(3)))
-    with pytest.raises(Failure, match="Too few nodes"):
-        federation.run(rounds=5, limit=1.5, **settings)
-    nodes["c"].on_train = None
+    """Stop a run in its third round, by damaging the coordinator's membership folder."""
+    damaged = federation.folder / "damaged.pem"
+
+    def damage(number):
+        if number == 3 and nodes["a"].rounds == [1, 2]:
+            eventually(lambda: 3 in nodes["b"].rounds and 3 in nodes["c"].rounds)
+            damaged.write_text("-----BEGIN CERTIFICATE-----")
+
+    federation.enrol(*"abc")
+    own = federation.own_copy("nodes")
+    nodes = federation.serve(own, a=Light(0.25, on_train=damage), b=Light(0.25), c=Light(0.25))
+    with pytest.raises(Failure, match=r"damaged\.pem"):
+        federation.run(rounds=5, **settings)
+    damaged.unlink()
     return nodes
 
 
 @pytest.mark.parametrize("new", [False, True])
 def test_the_same_command_resumes_with_a_new_attempt_number(federation, caplog, new):
     nodes = interrupted(federation, new=new)
-    federation.serve(c=nodes["c"])
     result = federation.run(rounds=5, new=new)
     federation.await_nodes()
 
@@ -37,7 +45,6 @@ def test_another_plan_over_an_unfinished_run_needs_new(federation):
     with pytest.raises(BadInput, match=r"after 2 of 5 rounds.*rounds 5, not 1.*--new"):
         federation.run(rounds=1)
 
-    federation.serve(c=nodes["c"])
     federation.run(rounds=1, new=True)
     federation.await_nodes()
     assert federation.query("SELECT status FROM runs") == [("abandoned",), ("finished",)]
@@ -60,19 +67,25 @@ def test_a_finished_plan_is_repeated_only_with_new(federation):
 
 @pytest.mark.parametrize("rounds", [2, 3], ids=["same command", "next run"])
 def test_a_node_that_missed_the_end_gets_it_when_the_coordinator_is_next_up(federation, rounds):
-    nodes = federation.serve(a=Light(0.5), b=Light(0.5), c=Light(0.5))
-    absent = federation.serve(d=Light(0.5, on_train=vanish_in(2)))["d"]
-    coordinator = federation.start(rounds=2, grace=1.5)
-    first = coordinator.result()
+    absent = Light(0.5, on_train=vanish_in(2))
+
+    def bring_in_d(number):
+        if number == 1 and absent.run is None:
+            federation.serve(d=absent)
+            eventually(lambda: len(federation.query("SELECT * FROM members")) == 4)
+
+    nodes = federation.serve(a=Light(0.5, on_train=bring_in_d), b=Light(0.5), c=Light(0.5))
+    first = federation.run(rounds=2, grace=0)
     with pytest.raises(Vanished):
         federation.await_nodes("d")
     federation.await_nodes(*nodes)
 
+    coordinator = federation.start(rounds=rounds, grace=PATIENCE if rounds == 2 else 0)
     federation.serve(d=absent)
-    coordinator = federation.start(rounds=rounds, limit=1.5)
     federation.await_nodes("d")
     np.testing.assert_allclose(absent.finals[first.run], START + 1, atol=1e-4)
-    coordinator.exception()
+    federation.serve(**nodes)
+    assert coordinator.result(PATIENCE).already_finished == (rounds == 2)
 
 
 def test_a_store_from_a_later_release_or_a_damaged_one_is_left_alone(federation):

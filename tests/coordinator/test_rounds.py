@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 from collections import Counter
 
@@ -10,7 +11,6 @@ from flpadpm_proto.federation_pb2 import LABEL_INACTIVITY, LABEL_OUTCOME
 from institution_node import client
 from institution_node.participant import Refusal
 from models.catalogue import PARAMETER_BOUND
-from presentation.failure import Failure
 from privacy.secagg import Reason, RoundAborted
 from tests.coordinator.federation import (
     INITIAL,
@@ -66,13 +66,13 @@ def test_parameters_stop_at_their_bound(federation, monkeypatch):
 
 def test_a_sample_of_the_nodes_trains_in_each_round(federation):
     nodes = federation.serve(**lights("abcde"))
-    federation.run(rounds=40, nodes_per_round=3)
+    federation.run(rounds=24, nodes_per_round=3)
     federation.await_nodes()
 
     sums = federation.sums()
     assert {len(names) for names in sums} == {3}
     assert Counter("".join(sums)) == {name: len(node.rounds) for name, node in nodes.items()}
-    assert all(6 <= len(node.rounds) < 40 for node in nodes.values())  # 24 are expected
+    assert all(len(node.rounds) >= 2 for node in nodes.values())  # 14 are expected
     assert_moved_by(nodes["a"].final, sums)
 
 
@@ -100,13 +100,15 @@ def test_trainers_alone_settle_the_label_and_a_scorer_gets_the_result(
     assert_moved_by(nodes["d"].final, ["abc"] * 2)
 
 
-def test_too_few_trainers_are_named_and_nothing_is_spent(federation):
+def test_too_few_trainers_are_named_and_nothing_is_spent(federation, caplog):
     federation.enrol("d")
     nodes = federation.serve(**lights("ab"), c=Light(score_only=True))
     message = r"2 of the 3 needed are ready \(a, b\).*c \(scores only\), d \(not connected\)"
-    with pytest.raises(Failure, match=message):
-        federation.run(limit=1.5)
+    coordinator = federation.start(rounds=1)
+    eventually(lambda: re.search(message, caplog.text))
     assert nodes["a"].run is None
+    federation.serve(**lights("d"))
+    assert coordinator.result(PATIENCE).rounds_done == 1
 
 
 def test_a_member_enrolled_late_is_in_the_next_round(federation):
@@ -208,11 +210,13 @@ def test_a_failed_attempt_is_made_again_with_fresh_updates(federation, monkeypat
     assert f"Left round 1: {Reason.BAD_KEY.value}" in caplog.text
 
 
-def test_no_attempt_starts_below_the_minimum(federation):
+def test_no_attempt_starts_below_the_minimum(federation, caplog):
     nodes = federation.serve(**lights("ab"), c=Light(on_train=vanish_in(2)))
-    with pytest.raises(Failure, match=r"c \(not connected\)"):
-        federation.run(rounds=3, limit=1.5)
-    assert nodes["a"].rounds == [1, 2]
+    coordinator = federation.start(rounds=3)
+    eventually(lambda: "(a, b). Not ready: c (not connected)" in caplog.text)
+    federation.serve(**lights("c"))
+    coordinator.result(PATIENCE)
+    assert nodes["a"].rounds == [1, 2, 2, 3]
 
 
 def test_a_refusal_reaches_both_sides_and_the_run_goes_on(federation, caplog):

@@ -10,6 +10,7 @@ import pytest
 
 from flpadpm_proto import federation_pb2_grpc
 from flpadpm_proto.federation_pb2 import Final, Notice, Plan, Round, Run, ToNode
+from institution_node import client, dialling
 from institution_node.client import await_run, take_part
 from institution_node.participant import Refusal
 from presentation.failure import BadInput, Failure
@@ -68,7 +69,9 @@ class Scripted(federation_pb2_grpc.FederationServicer):
 
 
 @pytest.fixture
-def coordinator(tmp_path, caplog):
+def coordinator(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(dialling, "_PAUSE_SECONDS", (0.02, 0.1))
+    monkeypatch.setattr(client, "_PAUSE_SECONDS", (0.02, 0.1))
     caplog.set_level(logging.INFO)
     coordinator = Scripted(tmp_path / "federation")
     yield coordinator
