@@ -20,7 +20,8 @@ from flpadpm_proto.federation_pb2 import (
 )
 from flpadpm_proto.federation_pb2_grpc import FederationStub
 from institution_node.dialling import await_run, check_welcome
-from institution_node.participant import Participant, Refusal
+from institution_node.participant import Participant
+from institution_node.policy import Refusal
 from models.catalogue import PARAMETER_BOUND
 from privacy import tls
 from privacy.identity import Identity

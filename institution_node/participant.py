@@ -8,10 +8,6 @@ from numpy.typing import NDArray
 from flpadpm_proto.federation_pb2 import Declaration, Run
 
 
-class Refusal(Exception):
-    """The node's policy does not allow this run. The message goes to the coordinator too."""
-
-
 class Participant(Protocol):
     """All that crosses this line, outwards, is a declaration, a refusal and an update of θ_D."""
 

@@ -26,7 +26,7 @@ class BiLstm(nn.Module):
     def forward(self, days: Tensor) -> Tensor:
         """(T, I, B) -> (T, 2H, B)"""
         weight = self.gates.weight
-        readings = days.new_empty(len(days), 2, weight.shape[2], days.shape[2])
+        readings = days.new_empty(len(days), 2, weight.shape[1], days.shape[2])
         states: Tensor = _Recurrence.apply(days, weight.detach(), readings, self.gates(readings))  # type: ignore[no-untyped-call]
         return states
 
@@ -41,7 +41,7 @@ class Gates(nn.Module):
 
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
-        weight = torch.empty(2, 4 * hidden, inputs + 1 + hidden)
+        weight = torch.empty(2, inputs + 1 + hidden, 4 * hidden)
         self.weight = nn.Parameter(weight.uniform_(-(hidden**-0.5), hidden**-0.5))
 
     def forward(self, readings: Tensor) -> Tensor:
@@ -55,18 +55,18 @@ class _StandIn(Function):
     def forward(ctx: Any, weight: Tensor, readings: Tensor) -> Tensor:
         ctx.readings = readings
         days, _, _, batch = readings.shape
-        return weight.new_zeros(()).expand(days, 2, weight.shape[1], batch)
+        return weight.new_zeros(()).expand(days, 2, weight.shape[2], batch)
 
     @staticmethod
     def backward(ctx: Any, d_gates: Tensor) -> tuple[Tensor, None]:
-        return (d_gates @ ctx.readings.transpose(2, 3)).sum(0), None
+        return (ctx.readings @ d_gates.mT).sum(0), None
 
 
 class _Recurrence(Function):
     @staticmethod
     def forward(ctx: Any, days: Tensor, weight: Tensor, readings: Tensor, _: Tensor) -> Tensor:
         length, inputs, batch = days.shape
-        hidden = weight.shape[1] // 4
+        hidden = weight.shape[2] // 4
         readings[:, 0, :inputs] = days
         readings[:, 1, :inputs] = days.flip(0)
         readings[:, :, inputs] = 1
@@ -77,11 +77,12 @@ class _Recurrence(Function):
         squashed = days.new_empty(length, 2, hidden, batch)
         states = [*readings[1:, :, inputs + 1 :], days.new_empty(2, hidden, batch)]
         cell = cells[0].zero_()
+        transposed = weight.mT.contiguous()
         parts = (gates, gates[:, :, : 3 * hidden], *gates.chunk(4, 2), cells[1:], squashed)
         for reading, state, (every, sigmoids, i, f, o, g, new_cell, tanh_cell) in zip(
             readings, states, zip(*parts, strict=True), strict=True
         ):
-            torch.bmm(weight, reading, out=every)
+            torch.bmm(transposed, reading, out=every)
             sigmoids.sigmoid_()
             cell = torch.mul(f, cell, out=new_cell).addcmul_(i, g.tanh_())
             torch.mul(o, torch.tanh(cell, out=tanh_cell), out=state)
@@ -93,7 +94,7 @@ class _Recurrence(Function):
     def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor, None, None, Tensor]:
         weight, gates, cells, squashed = ctx.saved_tensors
         length, _, hidden, batch = squashed.shape
-        inputs = weight.shape[2] - 1 - hidden
+        inputs = weight.shape[1] - 1 - hidden
 
         # The factors that do not depend on later days are found for all days at once.
         i, f, o, g = gates.chunk(4, 2)
@@ -106,8 +107,7 @@ class _Recurrence(Function):
         cell_slopes = _tanh_slope(o, squashed)
 
         d_states = torch.stack([d_output[:, :hidden], d_output[:, hidden:].flip(0)], 1)
-        d_readings = gates.new_empty(length, 2, weight.shape[2], batch)
-        transposed = weight.transpose(1, 2).contiguous()
+        d_readings = gates.new_empty(length, 2, weight.shape[1], batch)
         d_cell = gates.new_zeros(2, hidden, batch)
         from_later = torch.zeros_like(d_cell)
         parts = (d_states, cell_slopes, f, d_gates, d_i, d_f, d_o, d_g, d_readings)
@@ -120,7 +120,7 @@ class _Recurrence(Function):
             df.mul_(d_cell)
             dg.mul_(d_cell)
             d_cell.mul_(forget)
-            from_later = torch.bmm(transposed, every, out=d_reading)[:, inputs + 1 :]
+            from_later = torch.bmm(weight, every, out=d_reading)[:, inputs + 1 :]
 
         return d_readings[:, 0, :inputs] + d_readings[:, 1, :inputs].flip(0), None, None, d_gates
 

@@ -23,12 +23,19 @@ class Schedule:
     learning_rate: float
     final_rate: float
 
+    def rate(self, round_number: int, rounds: int) -> float:
+        """The learning rate in a round counted from 1."""
+        progress = (round_number - 1) / max(rounds - 1, 1)
+        return self.learning_rate * (1 - (1 - self.final_rate) * progress)
+
 
 DEFAULT_MODEL = "flpadpm"
 SCHEDULES = {
-    "flpadpm": Schedule(local_steps=2, learning_rate=0.1, final_rate=0.05),
+    "flpadpm": Schedule(local_steps=1, learning_rate=0.008, final_rate=0.05),
     "flpadpm-paper": Schedule(local_steps=4, learning_rate=0.05, final_rate=0.05),
 }
+# These can score with θ_D alone, at a node that has not trained.
+WITH_SUMMARY_PATH = ("flpadpm",)
 
 
 def initial_shared(name: str, seed: int) -> "dict[str, NDArray[np.float32]]":

@@ -27,6 +27,7 @@ class DropoutModel(nn.Module, ABC):
     """Maps inputs to logits of dropout. `decision` is θ_D, and all else stays at the node."""
 
     decision: nn.Module
+    has_summary_path = False
 
     @abstractmethod
     def forward(self, inputs: Inputs) -> Tensor:
@@ -35,6 +36,9 @@ class DropoutModel(nn.Module, ABC):
     def rate_groups(self) -> list[tuple[float, list[nn.Parameter]]]:
         """The parameters, grouped by their multiple of the run's learning rate."""
         return [(1.0, list(self.parameters()))]
+
+    def forget_local(self) -> None:
+        """Score with what needs no local parameters, as a node that never trained must."""
 
     def losses(self, inputs: Inputs, labels: Tensor) -> Tensor:
         """Equation 6 with its negative term, for each example. (B,)"""
@@ -48,10 +52,6 @@ class DropoutModel(nn.Module, ABC):
 
     def shared_parameters(self) -> dict[str, nn.Parameter]:
         return dict(self.decision.named_parameters(prefix="decision"))
-
-    def local_parameters(self) -> dict[str, nn.Parameter]:
-        shared = self.shared_parameters()
-        return {name: value for name, value in self.named_parameters() if name not in shared}
 
     def read_shared(self) -> NDArray[np.float32]:
         """θ_D as the flat vector that the federation averages."""

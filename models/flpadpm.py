@@ -89,6 +89,7 @@ class Flpadpm(DropoutModel):
     def __init__(self, slots: int, *, summary_path: bool, sizes: Sizes | None = None) -> None:
         super().__init__()
         sizes = sizes or Sizes()
+        self.has_summary_path = summary_path
         self.decision = Decision(sizes, summary_path=summary_path)
         self.encoder = ActivityEncoder(sizes)
         self.patterns = LearningPatterns(sizes, slots)
@@ -103,3 +104,7 @@ class Flpadpm(DropoutModel):
             return super().rate_groups()
         fast = set(self.decision.summary.parameters())
         return [(_SUMMARY_RATE, [*fast]), (1.0, [p for p in self.parameters() if p not in fast])]
+
+    def forget_local(self) -> None:
+        if self.has_summary_path:
+            nn.init.zeros_(self.decision.output.weight)

@@ -3,16 +3,32 @@
 import logging
 import signal
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
-from presentation.failure import Failure
+from presentation.failure import BadInput, Failure
 from presentation.terminal import messages, printable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _OUR_LOGGERS = ("coordinator", "flpadpm", "institution_node", "privacy")
+
+
+def option(name: str, metavar: str | None, text: str) -> Any:
+    """The flag `--name`, which overrides the variable `FLPADPM_NAME`."""
+    variable = "FLPADPM_" + name.upper().replace("-", "_")
+    return typer.Option(f"--{name}", metavar=metavar, help=text, envvar=variable)
+
+
+def prevailing(context: typer.Context, first: str, second: str) -> str:
+    """Of two options that exclude each other and are both set, the one typed as a flag."""
+    sources = {name: context.get_parameter_source(name) for name in (first, second)}
+    typed = [name for name, source in sources.items() if source and source.name == "COMMANDLINE"]
+    if len(typed) != 1:
+        flags = " or ".join(f"--{name.replace('_', '-')}" for name in sources)
+        raise BadInput(f"Give {flags}, and not both.")
+    return typed[0]
 
 
 def new_app(summary: str) -> typer.Typer:

@@ -11,14 +11,18 @@ from presentation.files import replacing
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
+def check_frame_name(path: Path) -> None:
+    """For a command to call before its work, so that a mistyped name wastes none."""
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise BadInput(f"{path}: the name must end in .csv or .parquet.")
+
+
 def write_frame(frame: pl.DataFrame, path: Path) -> None:
     """Write CSV or Parquet, as the suffix says. The file appears whole or not at all."""
-    suffix = path.suffix.lower()
-    if suffix not in (".csv", ".parquet"):
-        raise BadInput(f"{path}: the name must end in .csv or .parquet.")
+    check_frame_name(path)
     try:
         with replacing(path) as file:
-            if suffix == ".parquet":
+            if path.suffix.lower() == ".parquet":
                 frame.write_parquet(file)
             else:
                 text = pl.selectors.string(include_categorical=True) | pl.selectors.enum()

@@ -28,7 +28,7 @@ def print_json(value: object) -> None:
     sys.stdout.write("\n")
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Print a table. Numbers align right, and None shows as a dash."""
     body = [list(row) for row in rows]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)

@@ -19,7 +19,7 @@ from models.dropout_model import DropoutModel, Inputs
 from models.layers import ActionConv, CourseLinear
 
 # Examples in one pass: enough to hide the cost of a call, few enough to stay in the cache.
-CHUNK = 128
+CHUNK = 320
 
 
 def clip_and_sum(model: DropoutModel, inputs: Inputs, labels: Tensor, *, bound: float) -> Tensor:
@@ -130,20 +130,20 @@ def _total(parameter: Tensor) -> Tensor:
     return parameter.grad
 
 
-def _over_days(at_output: Tensor, layer_input: Tensor) -> Tensor:
-    """(T, ..., outputs, B), (T, ..., inputs, B) -> (B, ..., outputs, inputs), summed over T"""
+def _over_days(left: Tensor, right: Tensor) -> Tensor:
+    """(T, ..., rows, B), (T, ..., columns, B) -> (B, ..., rows, columns), summed over T"""
 
     def by_example(days: Tensor) -> Tensor:
         # torch transposes a plain matrix much faster than it permutes more axes.
-        moved = days.reshape(-1, days.shape[-1]).T.contiguous()
-        return moved.view(-1, *days.shape[:-1]).movedim(1, -1)
+        ordered = days.movedim(0, -3)
+        return ordered.flatten(0, -2).T.contiguous().view(-1, *ordered.shape[:-1])
 
-    return by_example(at_output) @ by_example(layer_input).mT
+    return by_example(left).mT @ by_example(right)
 
 
 @register_grad_sampler(Gates)  # type: ignore[untyped-decorator]
 def _sample_gates(layer: Gates, arguments: list[Tensor], at_output: Tensor) -> dict[Tensor, Tensor]:
-    return {layer.weight: _over_days(at_output, arguments[0])}
+    return {layer.weight: _over_days(arguments[0], at_output)}
 
 
 @register_grad_sampler(ActionConv)  # type: ignore[untyped-decorator]

@@ -55,12 +55,14 @@ def enrolments(active: pl.DataFrame, roster: pl.DataFrame, outcomes: pl.DataFram
     dates = roster.group_by(PAIR).agg(
         pl.col("enrolled").min(),
         withdrawn=pl.when(~returned.fill_null(False)).then(pl.col("withdrawn").max()),
+        listed=pl.lit(True),
     )
     return (
         pl.concat(table.select(PAIR) for table in (active, roster, outcomes))
         .unique()
         .join(dates, on=PAIR, how="left")
         .join(labels.select(*PAIR, "dropout").unique(), on=PAIR, how="left")
+        .select(pl.exclude("listed"), pl.col("listed").fill_null(False))
         .sort("course", "learner")
     )
 

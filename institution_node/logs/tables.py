@@ -27,9 +27,9 @@ class Logs:
     """An institution's activity, enrolments and calendar. All date ranges include both ends.
 
     Attributes:
-        enrolments: `learner`, `course` (String), `enrolled`, `withdrawn` (Date or null) and
-            `dropout` (Boolean or null). One row for each enrolment, sorted by course and learner.
-            Staff and those who opted out are gone.
+        enrolments: `learner`, `course` (String), `enrolled`, `withdrawn` (Date or null), `dropout`
+            (Boolean or null) and `listed` (whether on a roster). One row for each enrolment,
+            sorted by course and learner. Staff and those who opted out are gone.
         counts: `enrolment` (UInt32, a row number of `enrolments`), `date` (Date), `action`
             (`ACTION`) and `count` (UInt32, above zero). One row for each of the first three,
             sorted by them.

@@ -9,7 +9,7 @@ from safetensors import safe_open
 
 from flpadpm_proto.federation_pb2 import LABEL_INACTIVITY, LABEL_OUTCOME
 from institution_node import client
-from institution_node.participant import Refusal
+from institution_node.policy import Refusal
 from models.catalogue import PARAMETER_BOUND
 from privacy.secagg import Reason, RoundAborted
 from tests.coordinator.federation import (

@@ -12,7 +12,7 @@ from flpadpm_proto import federation_pb2_grpc
 from flpadpm_proto.federation_pb2 import Final, Notice, Plan, Round, Run, ToNode
 from institution_node import client, dialling
 from institution_node.client import await_run, take_part
-from institution_node.participant import Refusal
+from institution_node.policy import Refusal
 from presentation.failure import BadInput, Failure
 from privacy import tls
 from privacy.identity import Identity, Role

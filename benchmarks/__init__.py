@@ -1,0 +1,1 @@
+"""Measurements that stand apart from the product and its tests."""

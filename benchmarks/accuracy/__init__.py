@@ -1,0 +1,1 @@
+"""Our accuracy beside LightGBM's: `python -m benchmarks.accuracy --help`."""

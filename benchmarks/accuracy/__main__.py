@@ -1,0 +1,59 @@
+"""Run the cells that are not in the results folder yet, then print the tables and draw the plot."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks.accuracy.cases import CASES, build_case
+from benchmarks.accuracy.cells import run_cell
+from institution_node.training.device import prepare_device
+
+_EVERYWHERE = ("peers", "alone", "flpadpm@3")
+_CURVE = ("flpadpm@1", "flpadpm@0.3", "flpadpm@inf")
+_PAPER = ("flpadpm-paper@inf", "flpadpm-paper@3")
+
+
+def main(
+    data: Annotated[Path, typer.Option(help="Holds kddcup2015/daily and oulad.")],
+    results: Path = Path("build/accuracy"),
+    case: list[str] | None = None,
+    family: list[str] | None = None,
+    seed: list[int] | None = None,
+    validation: Annotated[bool, typer.Option(help="The split to tune on.")] = False,
+    plot: Path | None = None,
+) -> None:
+    prepare_device("cpu")
+    results /= "validation" if validation else "test"
+    results.mkdir(parents=True, exist_ok=True)
+    for number in seed or range(3):
+        for name in case or CASES:
+            paths = {
+                one: results / f"{name} {one} {number}.json" for one in family or _families(name)
+            }
+            missing = {one: path for one, path in paths.items() if not path.exists()}
+            if missing:
+                built = build_case(name, data, number, validation=validation)
+            for one, path in missing.items():
+                rows = [
+                    {"case": name, "seed": number} | row for row in run_cell(built, one, number)
+                ]
+                path.write_text(json.dumps(rows))
+                typer.echo(path.stem, err=True)
+
+    from benchmarks.accuracy.tables import draw, gather, show
+
+    table = gather(results)
+    show(table)
+    if plot:
+        draw(table, plot)
+
+
+def _families(case: str) -> tuple[str, ...]:
+    if case == "oulad-withdrawal":
+        return _EVERYWHERE
+    return _EVERYWHERE + _CURVE + (_PAPER if case == "kdd" else ())
+
+
+typer.run(main)

@@ -1,0 +1,3 @@
+from flpadpm.cli import main
+
+main()

@@ -1,0 +1,119 @@
+"""The `flpadpm` command."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from models.catalogue import DEFAULT_MODEL, SCHEDULES
+from presentation import command
+from presentation.command import JsonFlag
+from presentation.terminal import print_json, print_table, say
+
+app = command.new_app("Try federated dropout prediction on one machine.")
+
+Institutions = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Divide the data set into so many, by course."),
+]
+Rounds = Annotated[int, typer.Option(metavar="T", min=1, help="Rounds of training.")]
+
+
+@app.command()
+def demo(
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A data set to use in place of synthetic logs."),
+    ] = None,
+    institutions: Institutions = None,
+    rounds: Rounds = 100,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where all is written.")] = Path(
+        "flpadpm-demo"
+    ),
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a coordinator and several nodes as real processes, with masks and DP on."""
+    from flpadpm.demo import run_demo
+
+    results = run_demo(out, data=data, institutions=institutions, rounds=rounds)
+    if as_json:
+        print_json(results)
+        return
+    columns = ("institution", "enrolments", "auc", "recency_auc", "epsilon", "risks")
+    print_table(
+        ("Institution", "Enrolments", "Held-out AUC", "Recency rule", "ε", "Risk list"),
+        ([result[column] for column in columns] for result in results),
+    )
+    first = results[0]
+    say(f"\nRisk means {first['predicts']}. To look further into one institution:")
+    say(f"  institution_node evaluate --data {first['data']} --state {first['state']}")
+    say(f"  institution_node privacy-report --state {first['state']}")
+
+
+@app.command()
+def simulate(
+    data: Annotated[Path, typer.Option(metavar="DIR", help="A data folder.")],
+    institutions: Institutions = None,
+    epsilon: Annotated[
+        list[float] | None,
+        typer.Option(
+            metavar="ε", help="Repeat it for several; inf is no DP. By default 1, 3 and inf."
+        ),
+    ] = None,
+    rounds: Rounds = 100,
+    model: Annotated[str, typer.Option(metavar="NAME", help=", ".join(SCHEDULES))] = DEFAULT_MODEL,
+    day: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Measure on this day. By default, on all."),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="For the split, weights and noise.")] = 0,
+    device: Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.")] = "cpu",
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .csv or .parquet file of every row.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Compare training alone, federating at several ε and pooling, in one process."""
+    import polars as pl
+
+    from institution_node.logs.folder import load_logs
+    from presentation.frames import check_frame_name, write_frame
+
+    if out:
+        check_frame_name(out)
+    logs = load_logs(data)
+    from flpadpm.simulation import compare
+
+    rows = compare(
+        logs,
+        institutions=institutions,
+        epsilons=[None if one == math.inf else one for one in epsilon or (1, 3, math.inf)],
+        rounds=rounds,
+        model=model,
+        day=day,
+        seed=seed,
+        device=device,
+    )
+    if out:
+        write_frame(pl.from_dicts(rows, infer_schema_length=None), out)
+    if as_json:
+        print_json(rows)
+        return
+    columns = ("auc", "auc_low", "auc_high", "rmse", "calibration_error")
+    print_table(
+        ("Method", "ε", "AUC", "95% from", "to", "RMSE", "Calibration error"),
+        (
+            (
+                row["method"],
+                row["epsilon"] and f"{row['epsilon']:g}",
+                *(row[key] for key in columns),
+            )
+            for row in rows
+            if row["institution"] == "all"
+        ),
+    )
+
+
+def main() -> None:
+    command.run(app)

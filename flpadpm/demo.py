@@ -1,0 +1,114 @@
+"""`flpadpm demo`: a real coordinator and real nodes on this machine, from logs to risk lists."""
+
+import logging
+import shutil
+import socket
+from pathlib import Path
+from typing import Any
+
+from coordinator.enrolment import initialise as initialise_coordinator
+from flpadpm.institutions import split, write_folder
+from flpadpm.processes import Processes
+from flpadpm.synthetic import synthetic_logs
+from institution_node.logs.folder import load_logs
+from institution_node.state import initialise as initialise_node
+from presentation.failure import BadInput
+from presentation.frames import write_frame
+
+log = logging.getLogger(__name__)
+
+_SYNTHETIC = {"college": 800, "institute": 2_000, "polytechnic": 4_000, "university": 9_000}
+_MARKER = ".flpadpm-demo"
+_PATIENCE_SECONDS = 600  # for the nodes to start, which on one machine they all do at once
+
+
+def run_demo(
+    out: Path, *, data: Path | None, institutions: int | None, rounds: int
+) -> list[dict[str, Any]]:
+    names = _write_institutions(out, data, institutions)
+    federation = out / "federation"
+    initialise_coordinator(federation, out / "coordinator")
+    for name in names:
+        initialise_node(name, federation, out / name / "state")
+    address = f"127.0.0.1:{_free_port()}"
+
+    log.info("Starting a coordinator and %d nodes. Each node's log is in its folder.", len(names))
+    with Processes() as processes:
+        processes.start(
+            "coordinator",
+            ["run", "--rounds", rounds, "--listen", address, "--grace", _PATIENCE_SECONDS],
+            ["--federation", federation, "--state", out / "coordinator"],
+        )
+        for name in names:
+            processes.start(
+                "institution_node",
+                ["serve", "--data", out / name / "logs", "--coordinator", address, "--once"],
+                ["--federation", federation, "--state", out / name / "state"],
+                log=out / name / "node.log",
+            )
+        processes.wait()
+    log.info("Scoring each institution's learners.")
+    return [_results(out / name) for name in names]
+
+
+def _write_institutions(out: Path, data: Path | None, institutions: int | None) -> list[str]:
+    if data:
+        parts = split(load_logs(data), institutions)
+        every = {f"institution-{number}": logs for number, logs in enumerate(parts, 1)}
+    elif institutions:
+        raise BadInput("--institutions divides a data set. Give that with --data.")
+    else:
+        sizes = enumerate(_SYNTHETIC.items())
+        every = {name: synthetic_logs(size, seed=seed) for seed, (name, size) in sizes}
+    _make_empty(out)
+    log.info(
+        "Writing %s logs for %d institutions to %s.",
+        "the" if data else "synthetic",
+        len(every),
+        out,
+    )
+    for name, logs in every.items():
+        write_folder(logs, out / name / "logs")
+    return list(every)
+
+
+def _make_empty(out: Path) -> None:
+    """Only an earlier demo's folder is ever cleared."""
+    if (out / _MARKER).exists():
+        shutil.rmtree(out)
+    elif out.exists() and any(out.iterdir()):
+        raise BadInput(f"{out} holds files that no demo made. Choose another folder with --out.")
+    out.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (out / _MARKER).touch()
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _results(folder: Path) -> dict[str, Any]:
+    # These import torch, which the nodes should not have to wait for.
+    from institution_node.privacy_report import privacy_report
+    from institution_node.scoring.evaluation import held_out_measures
+    from institution_node.scoring.trained_node import TrainedNode
+
+    node = TrainedNode.open(load_logs(folder / "logs"), folder / "state")
+    risks = folder / "risks.csv"
+    try:
+        write_frame(node.predict(), risks)
+    except BadInput:  # No course of this institution is running on its last day.
+        write_frame(node.predict(day=30), risks)
+    measures = held_out_measures(node.model, node.timeline)
+    return {
+        "institution": folder.name,
+        "enrolments": len(node.timeline.course),
+        "held_out_learners": measures["learners"],
+        "auc": measures["model"]["auc"],
+        "recency_auc": measures["recency"]["auc"],
+        "epsilon": privacy_report(folder / "state", None)["epsilon"],
+        "predicts": str(node.model.label),
+        "risks": risks,
+        "data": folder / "logs",
+        "state": folder / "state",
+    }

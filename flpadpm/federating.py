@@ -1,0 +1,78 @@
+"""A federated run in one process, with a node's own trainer and secure aggregation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from flpadpm_proto.federation_pb2 import Plan
+from institution_node.examples.course_slots import CourseSlots
+from institution_node.examples.holdout import Holdout
+from institution_node.examples.labelled import Examples, Label
+from institution_node.examples.timeline import Timeline
+from institution_node.policy import Policy
+from institution_node.scoring.local_model import LocalModel
+from institution_node.scoring.tuning import federated_model
+from institution_node.training.trainer import Trainer
+from models.assembly import build
+from models.catalogue import PARAMETER_BOUND, SCHEDULES
+from privacy import dp_sgd
+from privacy.identity import Identity, Role
+from privacy.lifetime import best_order
+from privacy.randomness import Randomness
+from privacy.secagg import RoundContext, aggregate
+
+
+@dataclass(frozen=True)
+class Site:
+    """One simulated institution."""
+
+    timeline: Timeline
+    holdout: Holdout
+
+
+def federate(
+    sites: Sequence[Site],
+    label: Label,
+    *,
+    model: str,
+    epsilon: float | None,
+    rounds: int,
+    seed: int,
+    device: torch.device,
+) -> list[LocalModel]:
+    """Each site's model as the run leaves it. An `epsilon` of None turns DP-SGD off."""
+    schedule, policy = SCHEDULES[model], Policy()
+    members = {}
+    for number, site in enumerate(sites):
+        examples = Examples(site.timeline, label, site.holdout.training)
+        randomness = Randomness.for_simulation(f"{seed} {number}")
+        calibration = None
+        if epsilon is not None:
+            calibration = dp_sgd.calibrate_run(
+                dp_sgd.noised_count(examples.learners, epsilon, randomness),
+                steps=dp_sgd.allowed_steps(rounds, schedule.local_steps),
+                epsilon=epsilon,
+                delta=policy.delta,
+                order=best_order(max(policy.lifetime_epsilon, epsilon), policy.delta),
+            )
+        slots = CourseSlots.of(site.timeline.logs.courses)
+        network = build(model, course_slots=slots.count, seed=seed).to(device)
+        trainer = Trainer(network, examples, slots, calibration=calibration, randomness=randomness)
+        members[Identity.generate(f"site {number}", Role.MEMBER)] = trainer
+
+    shared = network.read_shared()
+    for round_number in range(1, rounds + 1):
+        rate = schedule.rate(round_number, rounds)
+        updates = {
+            member: trainer.train_round(shared, steps=schedule.local_steps, learning_rate=rate)
+            for member, trainer in members.items()
+        }
+        context = RoundContext.of("simulation", round_number, 1, Plan(model=model), shared)
+        shared = np.clip(
+            shared + aggregate(context, updates).mean, -PARAMETER_BOUND, PARAMETER_BOUND
+        )
+    for trainer in members.values():
+        trainer.model.write_shared(shared)
+    return [federated_model(model, t.model, t.slots, t.examples) for t in members.values()]

@@ -1,0 +1,72 @@
+"""Dividing one data set into institutions by course, and giving each a data folder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from institution_node.check import daily_counts
+from institution_node.logs.tables import Logs
+from presentation.failure import BadInput
+from privacy.secagg import MAX_MEMBERS, MIN_MEMBERS
+
+_USUAL_NUMBER, _MOST_BY_FAMILY = 5, 10
+
+
+def split(logs: Logs, institutions: int | None = None, *, seed: int = 0) -> list[Logs]:
+    """Deal the courses out. The runs of one family stay together if there are enough families.
+
+    By default each family is an institution where there are a few, and otherwise there are five.
+    """
+    courses = logs.courses.join(logs.enrolments, on="course", how="semi")
+    families = courses["family"].n_unique()
+    if institutions is None:
+        few = MIN_MEMBERS <= families <= _MOST_BY_FAMILY and families < len(courses)
+        institutions = families if few else max(MIN_MEMBERS, min(_USUAL_NUMBER, len(courses)))
+    if not MIN_MEMBERS <= institutions <= min(len(courses), MAX_MEMBERS):
+        raise BadInput(
+            f"{len(courses)} courses cannot be divided into {institutions} institutions. A "
+            f"federation has {MIN_MEMBERS} to {MAX_MEMBERS}, and each needs a course of its own."
+        )
+    key = "family" if families >= institutions else "course"
+    names = courses[key].unique().sort()
+    if len(names) > institutions:
+        names = names.gather(np.random.default_rng(seed).permutation(len(names)))
+    hands = (names.gather_every(institutions, offset) for offset in range(institutions))
+    return [with_courses(logs, courses.filter(pl.col(key).is_in(hand.implode()))) for hand in hands]
+
+
+def with_courses(logs: Logs, courses: pl.DataFrame) -> Logs:
+    """The part of `logs` that concerns these rows of its courses."""
+    names = courses["course"].implode()
+    kept = with_enrolments(logs, logs.enrolments["course"].is_in(names))
+    breaks = logs.breaks.filter(pl.col("course").is_null() | pl.col("course").is_in(names))
+    return replace(kept, courses=courses.sort("course"), breaks=breaks)
+
+
+def with_enrolments(logs: Logs, keep: pl.Series) -> Logs:
+    counts = logs.counts.filter(keep.gather(logs.counts["enrolment"]))
+    renumbered = (keep.cum_sum().gather(counts["enrolment"]) - 1).cast(pl.UInt32)
+    return replace(
+        logs,
+        enrolments=logs.enrolments.filter(keep),
+        counts=counts.with_columns(enrolment=renumbered),
+    )
+
+
+def write_folder(logs: Logs, folder: Path) -> None:
+    """Save `logs` in the plain layout."""
+    folder.mkdir(parents=True)
+    daily_counts(logs).rename({"date": "time"}).write_parquet(folder / "activity.parquet")
+    tables = {
+        "courses": logs.courses,
+        "breaks": logs.breaks,
+        "roster": logs.enrolments.filter("listed").drop("dropout", "listed"),
+        "outcomes": logs.enrolments.select(
+            "learner", "course", pl.col("dropout").cast(pl.Int8)
+        ).drop_nulls(),
+    }
+    for name, table in tables.items():
+        if len(table):
+            table.write_csv(folder / f"{name}.csv")

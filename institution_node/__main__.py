@@ -1,0 +1,3 @@
+from institution_node.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""From an institution's tables to the examples that a model learns from and scores."""

@@ -1,0 +1,76 @@
+"""The days that count in each course: those outside its breaks and the export's gaps."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from institution_node.logs.tables import Logs
+
+Ints = NDArray[np.int64]
+
+_EPOCH = date(1970, 1, 1)
+# Day numbers that stand for a missing date.
+LONG_AGO, NEVER = -(10**7), 10**7
+
+
+def day_number(day: date) -> int:
+    return (day - _EPOCH).days
+
+
+def day_date(number: int) -> date:
+    return _EPOCH + timedelta(days=number)
+
+
+def day_numbers(dates: pl.Series, missing: int) -> Ints:
+    return dates.cast(pl.Int64).fill_null(missing).to_numpy()
+
+
+class WorkingDays:
+    """The export's days, a row for each calendar. Courses with no own break share row 0."""
+
+    def __init__(self, logs: Logs) -> None:
+        self.first, self.last = day_number(logs.first_day), day_number(logs.last_day)
+        self.days = np.arange(self.first, self.last + 1)
+        own = logs.breaks["course"].drop_nulls().unique().sort()
+        rows = {course: row for row, course in enumerate(own, 1)}
+        self.calendar_of_course = np.array(
+            [rows.get(course, 0) for course in logs.courses["course"]], np.int64
+        )
+
+        self._missing = np.zeros(len(self.days), bool)
+        for start, end in logs.gaps.select("start", "end").iter_rows():
+            self._missing[self._span(start, end)] = True
+        self._in_term = np.ones((len(rows) + 1, len(self.days)), bool)
+        for start, end, course in logs.breaks.select("start", "end", "course").iter_rows():
+            self._in_term[rows.get(course, slice(None)), self._span(start, end)] = False
+        self.working = self._in_term & ~self._missing
+        self._positions = running_total(self.working)
+
+    def position(self, calendars: Ints, days: Ints) -> Ints:
+        """How many of the export's working days lie on or before each day."""
+        return self._positions[calendars, self.elapsed(days)]
+
+    def elapsed(self, days: Ints) -> Ints:
+        """How many of the export's days lie on or before each day."""
+        return np.clip(days - self.first + 1, 0, len(self.days))
+
+    def horizon_ends(self, calendar: int, horizon: int) -> Ints:
+        """For each day, the last of the `horizon` working days after it.
+
+        It is `NEVER` where the export ends first, or lacks a day on the way.
+        """
+        term_days = np.append(self.days[self._in_term[calendar]], [NEVER] * horizon)
+        after = np.cumsum(self._in_term[calendar])
+        missed = np.append(0, np.cumsum(self._missing[self._in_term[calendar]]))
+        whole = missed[np.minimum(after + horizon, len(missed) - 1)] == missed[after]
+        return np.where(whole, term_days[after + horizon - 1], NEVER)
+
+    def _span(self, start: date, end: date) -> slice:
+        return slice(*self.elapsed(np.array([day_number(start) - 1, day_number(end)])))
+
+
+def running_total(values: NDArray[np.bool_] | Ints) -> Ints:
+    """Cumulative sums along the last axis, after a leading 0."""
+    return np.insert(np.cumsum(values, axis=-1), 0, 0, axis=-1)

@@ -1,0 +1,120 @@
+"""The side of a node that holds the data, as the gRPC client sees it."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from flpadpm_proto.federation_pb2 import LABEL_OUTCOME, Declaration, Guarantee, Plan, Run
+from institution_node.examples.holdout import hash_ids, hold_out
+from institution_node.examples.labelled import Examples, Label
+from institution_node.examples.timeline import Timeline
+from institution_node.policy import Policy, Refusal
+from institution_node.scoring.tuning import federated_model, tune
+from institution_node.training.admission import admit, readmit
+from institution_node.training.run_training import RunTraining
+from models.catalogue import WITH_SUMMARY_PATH
+from privacy.ledger import Ledger, RunRecord, now
+from privacy.membership import Membership
+
+log = logging.getLogger(__name__)
+
+
+class Node:
+    """A `Participant`. Its refusals and declarations follow from settings, never from rows."""
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        *,
+        policy: Policy,
+        score_only: bool,
+        ledger: Ledger,
+        membership: Membership,
+        device: torch.device,
+    ) -> None:
+        self._timeline, self._policy, self._score_only = timeline, policy, score_only
+        self._ledger, self._membership, self._device = ledger, membership, device
+        learners = timeline.logs.enrolments["learner"]
+        self._holdout, self._hashes = hold_out(learners), hash_ids(learners, key=ledger.key)
+        self._training: RunTraining | None = None
+        self._trains = False
+
+    @property
+    def min_threshold(self) -> int:
+        return self._policy.min_threshold
+
+    def declare(self) -> Declaration:
+        policy = self._policy
+        return Declaration(
+            guarantee=Guarantee(epsilon=policy.epsilon, delta=policy.delta) if policy.dp else None,
+            has_outcomes=self._timeline.logs.has_outcomes,
+            score_only=self._score_only,
+        )
+
+    def join(self, run: Run) -> None:
+        plan, ledger = run.plan, self._ledger
+        self._policy.check(plan)
+        label = _label(plan)
+        offered = self._record(run, label)
+        if not offered.trains and plan.model not in WITH_SUMMARY_PATH:
+            raise Refusal(f"This node would not train, and {plan.model} cannot score untrained.")
+        if record := ledger.run(run.id):
+            readmit(ledger, self._policy, record, offered)
+            if self._training and self._training.record.id == run.id:
+                return
+        else:
+            candidates = Examples(self._timeline, label, self._holdout.training & offered.trains)
+            record = admit(ledger, self._policy, offered, plan, self._hashes[candidates.enrolments])
+        self._trains = record.trains and offered.trains
+        admitted = np.isin(self._hashes, ledger.learners(run.id))
+        examples = Examples(self._timeline, label, admitted)
+        self._training = RunTraining(record, plan, examples, ledger, self._device)
+
+    def train(self, round_number: int, shared: NDArray[np.float32]) -> NDArray[np.float32] | None:
+        return self._joined().train(round_number, shared) if self._trains else None
+
+    def finish(self, shared: NDArray[np.float32]) -> None:
+        training = self._joined()
+        training.check_size(shared)
+        training.model.write_shared(shared)
+        log.info("Building the local model.")
+        model = federated_model(
+            training.plan.model, training.model, training.slots, training.examples
+        )
+        model = tune(model, self._timeline, self._holdout)
+        if model.adjustment is None:
+            log.info("There are too few labels to tune on, so the node keeps the federated model.")
+        replace(model, run=training.record.id).save(self._ledger.path.parent)
+        self._ledger.finish(training.record.id)
+        training.discard_checkpoint()
+        self._training = None
+
+    def has_finished(self, run_id: str) -> bool:
+        return self._ledger.has_finished(run_id)
+
+    def _joined(self) -> RunTraining:
+        if self._training is None:
+            raise Refusal("This node has joined no run.")
+        return self._training
+
+    def _record(self, run: Run, label: Label) -> RunRecord:
+        logs, coordinator = self._timeline.logs, self._membership.coordinator()
+        plan = {field.name: getattr(run.plan, field.name) for field in run.plan.DESCRIPTOR.fields}
+        return RunRecord(
+            id=run.id,
+            plan=plan | {"label": label.kind},
+            coordinator=coordinator.fingerprint.hex() if coordinator else "",
+            inferred=logs.inferred,
+            trains=not self._score_only and (logs.has_outcomes or label.kind == "inactivity"),
+            budget=None,
+            joined=now(),
+        )
+
+
+def _label(plan: Plan) -> Label:
+    return (
+        Label("outcome") if plan.label == LABEL_OUTCOME else Label("inactivity", plan.horizon_days)
+    )

@@ -1,0 +1,29 @@
+"""The best that a node can do without the federation, as the measure of what joining brings."""
+
+from institution_node.examples.course_slots import CourseSlots
+from institution_node.examples.holdout import Holdout
+from institution_node.examples.labelled import Examples, Label
+from institution_node.examples.timeline import Timeline
+from institution_node.scoring.local_model import LocalModel
+from institution_node.scoring.tuning import federated_model, tune
+from models.assembly import build
+from models.catalogue import SCHEDULES
+
+
+def trained_alone(
+    name: str, timeline: Timeline, label: Label, holdout: Holdout, *, rounds: int = 100
+) -> LocalModel:
+    slots = CourseSlots.of(timeline.logs.courses)
+    network = build(name, course_slots=slots.count, seed=0)
+    examples = Examples(timeline, label, holdout.training)
+    # Tuning fits a summary path outright, and rounds of SGD before it would only overfit.
+    if not network.has_summary_path:
+        # Importing the trainer, and with it Opacus, takes seconds.
+        from institution_node.training.trainer import Trainer
+        from privacy.randomness import Randomness
+
+        randomness, schedule = Randomness.for_simulation("alone"), SCHEDULES[name]
+        trainer = Trainer(network, examples, slots, calibration=None, randomness=randomness)
+        for number in range(1, rounds + 1):
+            trainer.train(steps=schedule.local_steps, learning_rate=schedule.rate(number, rounds))
+    return tune(federated_model(name, network, slots, examples), timeline, holdout)

@@ -1,0 +1,128 @@
+"""The model that makes a node's predictions. It is not private, and never leaves the node."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import BaseModel
+from torch import Tensor
+
+from institution_node.examples.course_slots import CourseSlots
+from institution_node.examples.labelled import Label
+from institution_node.examples.timeline import Timeline
+from institution_node.examples.working_days import Ints
+from institution_node.scoring.adjustment import Adjustment
+from institution_node.scoring.terms import terms
+from institution_node.tensor_file import load_tensors, save_tensors
+from models.assembly import build
+from models.dropout_model import DropoutModel, Inputs
+from presentation.failure import BadInput
+
+FILE = "model.safetensors"
+_CHUNK = 512
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """A network, and the adjustment that was fitted on top of it where there were enough labels.
+
+    Attributes:
+        slots: The network's slots that examples have shaped.
+        adjustment: Fitted on every labelled learner.
+        held_out_adjustment: Fitted without the test learners, whom the network never saw either.
+        run: The id of the run that it came from.
+    """
+
+    name: str
+    network: DropoutModel
+    slots: CourseSlots
+    label: Label
+    adjustment: Adjustment | None = None
+    held_out_adjustment: Adjustment | None = None
+    run: str = ""
+
+    def held_out(self) -> "LocalModel":
+        """The same model before it learnt from the test learners."""
+        return LocalModel(self.name, self.network, self.slots, self.label, self.held_out_adjustment)
+
+    def risks(
+        self, timeline: Timeline, enrolments: Ints, cutoffs: Ints, *, as_new: bool = False
+    ) -> NDArray[np.float64]:
+        """Probabilities of dropout. `as_new` treats each course as one of an unknown family."""
+        column = 2 if as_new else 0
+        weights = self.course_weights(timeline, column)
+        logits = [
+            self.adjusted(inputs, plain, weights[timeline.course[enrolments[rows]]])
+            for rows, inputs, plain in self.passes(timeline, enrolments, cutoffs, column)
+        ]
+        return torch.cat([torch.empty(0), *logits]).double().sigmoid().numpy()
+
+    def course_weights(self, timeline: Timeline, column: int = 0) -> Tensor:
+        """The adjustment's weights for each of the timeline's courses."""
+        courses = timeline.logs.courses
+        if self.adjustment is None:
+            return torch.zeros(len(courses), 1)
+        return self.adjustment.weights[self.adjustment.slots.table(courses)[:, column]]
+
+    def adjusted(self, inputs: Inputs, logits: Tensor, weights: Tensor) -> Tensor:
+        return logits + (self.terms(inputs, logits) * weights).sum(1)
+
+    def passes(
+        self, timeline: Timeline, enrolments: Ints, cutoffs: Ints, column: int = 0
+    ) -> Iterator[tuple[slice, Inputs, Tensor]]:
+        """The network's inputs and logits, a few examples at a time."""
+        table = self.slots.table(timeline.logs.courses)
+        self.network.eval()
+        for start in range(0, len(enrolments), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            slots = table[timeline.course[enrolments[rows]], column]
+            inputs = timeline.inputs(enrolments[rows], cutoffs[rows], slots)
+            with torch.no_grad():
+                logits = self.network(inputs.to(self.network.device)).cpu()
+            yield rows, inputs, logits
+
+    def terms(self, inputs: Inputs, logits: Tensor) -> Tensor:
+        return terms(inputs, logits, behaviour=self.network.has_summary_path)
+
+    def save(self, state: Path) -> None:
+        tensors = dict(self.network.state_dict())
+        adjustments = {"all": self.adjustment, "held_out": self.held_out_adjustment}
+        fitted = {key: adjustment for key, adjustment in adjustments.items() if adjustment}
+        tensors |= {f"adjustment.{key}": adjustment.weights for key, adjustment in fitted.items()}
+        description = _Description(
+            name=self.name,
+            run=self.run,
+            label=self.label,
+            slots=self.slots,
+            adjustments={key: adjustment.slots for key, adjustment in fitted.items()},
+        )
+        save_tensors(state / FILE, description, tensors)
+
+    @classmethod
+    def load(cls, state: Path) -> Self:
+        if not (state / FILE).exists():
+            raise BadInput(
+                f"There is no model in {state} yet. It appears when institution_node serve has "
+                "finished a run."
+            )
+        stored, tensors = load_tensors(state / FILE, _Description)
+        fitted = {
+            key: Adjustment(slots, tensors.pop(f"adjustment.{key}"))
+            for key, slots in stored.adjustments.items()
+        }
+        network = build(stored.name, course_slots=stored.slots.count, seed=0)
+        network.load_state_dict(tensors)
+        adjustments = fitted.get("all"), fitted.get("held_out")
+        return cls(stored.name, network, stored.slots, stored.label, *adjustments, stored.run)
+
+
+class _Description(BaseModel):
+    name: str
+    run: str
+    label: Label
+    slots: CourseSlots
+    adjustments: dict[str, CourseSlots]

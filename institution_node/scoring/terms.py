@@ -1,0 +1,41 @@
+"""The terms with which a node adjusts a network's logit, and how far each may move it."""
+
+import torch
+from torch import Tensor
+
+from models.dropout_model import Inputs
+from models.summaries import SUMMARIES, summarise
+
+_KNOT_DAYS, _KNOTS = 5, 60
+# Products of summaries, by position: with the level of activity, with nearness to the course's
+# end, and among the last active day, the first, and the amount done.
+_PAIRS = torch.tensor(
+    [(1, other) for other in (1, 2, 3, 4, 6, 7, 14, 15)]
+    + [(9, other) for other in (2, 3, 4, 6, 7, 14, 15)]
+    + [(6, 6), (6, 7), (6, 14), (7, 7), (7, 14), (14, 14)]
+)
+
+# For each kind of term: how many there are, and the prior deviation of a weight for the whole
+# institution and for the step from there to a family, or from a family to a course.
+_CALIBRATION = ((1, 1.0, 0.2), (1, 0.4, 0.05), (1, 0.1, 0.05), (_KNOTS, 0.25, 0.3))
+_BEHAVIOUR = ((SUMMARIES - 1, 0.25, 0.05), (len(_PAIRS) + 7, 0.1, 0.05))
+
+
+def terms(inputs: Inputs, logits: Tensor, *, behaviour: bool) -> Tensor:
+    """Calibration by the day of the course and, with `behaviour`, the summaries too. (B, K)"""
+    logits = logits[:, None]
+    knot = (inputs.timing[:, :1] / _KNOT_DAYS).clamp(max=_KNOTS - 1)
+    by_day = (1 - (knot - torch.arange(_KNOTS, device=knot.device)).abs()).relu()
+    columns = [torch.ones_like(logits), logits, logits.tanh(), by_day]
+    if behaviour:
+        summaries = summarise(inputs)
+        products = summaries[:, _PAIRS[:, 0]] * summaries[:, _PAIRS[:, 1]]
+        columns += [summaries[:, 1:], products, 0.5 * inputs.windows[:, -7:].sum(2).sign()]
+    return torch.cat(columns, 1)
+
+
+def prior_deviations(*, behaviour: bool) -> Tensor:
+    """(2, K)"""
+    kinds = (*_CALIBRATION, *(_BEHAVIOUR if behaviour else ()))
+    rows = [deviations for count, *deviations in kinds for _ in range(count)]
+    return torch.tensor(rows, dtype=torch.float64).T

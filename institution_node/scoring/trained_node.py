@@ -1,0 +1,38 @@
+"""A node's model beside its data: what `predict` and `evaluate` start from."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from institution_node.examples.timeline import Timeline
+from institution_node.logs.tables import Logs
+from institution_node.scoring import evaluation, prediction, verdict
+from institution_node.scoring.local_model import LocalModel
+from institution_node.training.device import prepare_device
+from presentation.failure import BadInput
+
+
+@dataclass(frozen=True)
+class TrainedNode:
+    model: LocalModel
+    timeline: Timeline
+
+    @classmethod
+    def open(cls, logs: Logs, state: Path) -> Self:
+        prepare_device("cpu")
+        return cls(LocalModel.load(state), Timeline(logs))
+
+    def predict(self, *, as_of: date | str | None = None, day: int | None = None) -> pl.DataFrame:
+        if isinstance(as_of, str):
+            try:
+                as_of = date.fromisoformat(as_of)
+            except ValueError:
+                raise BadInput(f"'{as_of}' is not a date. Write it as YYYY-MM-DD.") from None
+        return prediction.predict(self.model, self.timeline, as_of=as_of, day=day)
+
+    def evaluate(self) -> dict[str, Any]:
+        found = evaluation.evaluate(self.model, self.timeline)
+        return {"verdict": verdict.verdict(found), "cautions": verdict.cautions(found)} | found

@@ -1,0 +1,79 @@
+"""Entering a run in the ledger: its learners, and the noise that the owner's policy asks for."""
+
+import logging
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flpadpm_proto.federation_pb2 import Plan
+from institution_node.policy import Policy, Refusal
+from privacy import dp_sgd
+from privacy.ledger import Budget, Hashes, Ledger, RunRecord
+from privacy.randomness import Randomness
+from privacy.spending import can_afford, lifetime_order
+
+log = logging.getLogger(__name__)
+
+
+def within_cap(ledger: Ledger, policy: Policy, learners: Hashes) -> NDArray[np.bool_]:
+    if not policy.dp:
+        return np.ones(len(learners), bool)
+    return can_afford(
+        ledger,
+        learners,
+        epsilon=policy.epsilon,
+        delta=policy.delta,
+        lifetime_epsilon=policy.lifetime_epsilon,
+    )
+
+
+def admit(
+    ledger: Ledger, policy: Policy, record: RunRecord, plan: Plan, candidates: Hashes
+) -> RunRecord:
+    """Who sits out is settled first, since the count, and so the noise, depends on it."""
+    candidates = np.unique(candidates)
+    learners = candidates[within_cap(ledger, policy, candidates)]
+    if sitting_out := len(candidates) - len(learners):
+        log.warning(
+            "%d of %d learners have used up their lifetime budget and sit this run out. "
+            "They are still scored.",
+            sitting_out,
+            len(candidates),
+        )
+    if policy.dp and record.trains:
+        order = lifetime_order(
+            ledger.runs(), lifetime_epsilon=policy.lifetime_epsilon, delta=policy.delta
+        )
+        calibration = dp_sgd.calibrate_run(
+            dp_sgd.noised_count(len(learners), policy.epsilon, Randomness()),
+            steps=dp_sgd.allowed_steps(plan.rounds, plan.local_steps),
+            epsilon=policy.epsilon,
+            delta=policy.delta,
+            order=order,
+        )
+        budget = Budget(
+            epsilon=policy.epsilon,
+            delta=policy.delta,
+            lifetime_epsilon=policy.lifetime_epsilon,
+            order=order,
+            calibration=calibration,
+        )
+        record = record.model_copy(update={"budget": budget})
+    ledger.open_run(record, learners)
+    return record
+
+
+def readmit(ledger: Ledger, policy: Policy, stored: RunRecord, offered: RunRecord) -> None:
+    """Raise `Refusal` unless a run in the ledger may go on as it began."""
+    if stored.plan != offered.plan:
+        raise Refusal(f"The plan of run {stored.id} has changed since this node joined it.")
+    # A later run's learners were chosen on what the earlier ones had spent by then.
+    if stored.id != ledger.runs()[-1].id:
+        raise Refusal(f"This node has joined another run since {stored.id}.")
+    budget = stored.budget
+    weaker = budget is None or budget.epsilon > policy.epsilon or budget.delta > policy.delta
+    if weaker and policy.dp and stored.trains and offered.trains:
+        raise Refusal(
+            f"Run {stored.id} began under a weaker privacy policy than this node has now. "
+            "Start a new run, or restore the policy."
+        )

@@ -1,0 +1,83 @@
+"""FLPADPM's equations in stock layers, holding the weights of one of our models."""
+
+import torch
+from opacus.layers import DPLSTM
+from torch import nn
+
+from models.dropout_model import Inputs
+from models.flpadpm import Flpadpm, Sizes
+from models.summaries import summarise
+
+SIZES = Sizes(channels=3, hidden=5, patterns=4, pattern_width=6)
+SLOTS = 4
+
+
+def random_model(seed, *, summary_path=True):
+    torch.manual_seed(seed)
+    model = Flpadpm(SLOTS, summary_path=summary_path, sizes=SIZES)
+    for parameter in model.parameters():  # Zeros and equal slots would hide mistakes.
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    return model
+
+
+def random_batch(size, seed=0):
+    torch.manual_seed(seed)
+    counts = torch.randint(20, (size, 30, 8)) * (torch.rand(size, 30, 1) < 0.3)
+    inputs = Inputs(counts.float().log1p(), 60 * torch.rand(size, 2), torch.randint(SLOTS, (size,)))
+    return inputs, torch.rand(size).round()
+
+
+def stock_parameters(ours, value=lambda parameter: parameter.data):
+    """Our parameters, or their gradients, under the names and shapes of `Stock`."""
+    named = {name: value(parameter) for name, parameter in ours.named_parameters()}
+    conv, hidden, inputs = named["encoder.cnn.weight"], SIZES.hidden, SIZES.channels * 8
+    stock = {"cnn.weight": conv[:, None, :3], "cnn.bias": conv[:, 3]}
+    for suffix, gates in zip(("", "_reverse"), named["encoder.lstm.gates.weight"], strict=True):
+        i, f, o, g = gates.T.chunk(4)
+        parts = torch.cat([i, f, g, o]).split([inputs, 1, hidden], 1)
+        stock |= {
+            f"lstm.weight_ih_l0{suffix}": parts[0],
+            f"lstm.bias_ih_l0{suffix}": parts[1][:, 0],
+        }
+        stock[f"lstm.weight_hh_l0{suffix}"] = parts[2]
+    for table in ("keys", "values", "embeddings"):
+        stock[f"{table}.weight"] = named[f"patterns.{table}.weight"].flatten(1)
+    stock |= {name[9:]: tensor for name, tensor in named.items() if ".mlp." in name}
+    blocks = [named["decision.from_pattern.weight"], named["decision.from_activity.weight"]]
+    return stock | {
+        "hidden.weight": torch.cat(blocks, 1),
+        "hidden.bias": named["decision.from_activity.bias"],
+        "output.weight": named["decision.output.weight"],
+        "output.bias": named["decision.output.bias"],
+        "summary.weight": named["decision.summary.linear.weight"],
+    }
+
+
+class Stock(nn.Module):
+    def __init__(self, ours, lstm=DPLSTM):
+        super().__init__()
+        weights = stock_parameters(ours)
+        width = SIZES.pattern_width
+        self.cnn = nn.Conv1d(1, SIZES.channels, 3, padding=1)
+        self.lstm = lstm(SIZES.channels * 8, SIZES.hidden, bidirectional=True, batch_first=True)
+        for name in ("keys", "values", "embeddings"):
+            setattr(self, name, nn.Embedding(*weights[f"{name}.weight"].shape))
+        self.mlp = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, width))
+        self.hidden = nn.Linear(width + SIZES.activity_width, 2 * SIZES.hidden)
+        self.output = nn.Linear(2 * SIZES.hidden, 1)
+        self.summary = nn.Linear(weights["summary.weight"].shape[1], 1, bias=False)
+        for name, parameter in self.named_parameters():
+            parameter.data = weights.get(name, torch.zeros_like(parameter)).clone()
+            parameter.requires_grad = name in weights  # torch's LSTM has a second, idle bias.
+
+    def forward(self, inputs):
+        size, slots = len(inputs.slots), inputs.slots
+        # Days side by side with a zero between them, so that the batch stays the first axis.
+        row = nn.functional.pad(inputs.windows, (0, 1)).view(size, 1, -1)
+        s = self.cnn(row).relu().view(size, -1, 30, 9)[..., :8].transpose(1, 2).flatten(2)
+        o = self.lstm(s)[0].flatten(1)
+        w = (self.keys(slots).view(size, SIZES.patterns, -1) @ o[..., None]).softmax(1)
+        v = (self.values(slots).view(size, -1, SIZES.patterns) @ w)[..., 0]
+        p = self.mlp(torch.cat([v, self.embeddings(slots)], 1))
+        e = self.hidden(torch.cat([p, o], 1)).relu()
+        return (self.output(e) + self.summary(summarise(inputs)))[:, 0]

@@ -1,0 +1,72 @@
+import pytest
+import torch
+from opacus import GradSampleModule
+from opacus.optimizers import DPOptimizer
+
+from models.catalogue import PARAMETER_BOUND
+from models.dropout_model import Inputs
+from privacy import per_example
+from privacy.per_example import clip_and_sum
+from tests.models.reference import Stock, random_batch, random_model, stock_parameters
+
+
+def clipped_sum(model, inputs, labels, bound=1.0):
+    clip_and_sum(model, inputs, labels, bound=bound)
+    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()]).double()
+
+
+@pytest.mark.filterwarnings("ignore:Full backward hook")
+@pytest.mark.parametrize("chunk", [5, 100])
+def test_norms_and_clipped_sums_match_stock_opacus(chunk, monkeypatch):
+    monkeypatch.setattr(per_example, "CHUNK", chunk)
+    ours, (inputs, labels) = random_model(1), random_batch(12)
+    stock = Stock(ours)
+    trained = [parameter for parameter in stock.parameters() if parameter.requires_grad]
+    logits = GradSampleModule(stock, loss_reduction="sum")(inputs)
+    torch.nn.functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum").backward()
+    norms = torch.cat([parameter.grad_sample.flatten(1) for parameter in trained], 1).norm(dim=1)
+    bound = norms.median().item()  # so that half are clipped
+    optimizer = torch.optim.SGD(trained)
+    DPOptimizer(
+        optimizer, noise_multiplier=0, max_grad_norm=bound, expected_batch_size=1
+    ).clip_and_accumulate()
+
+    found = clip_and_sum(ours, inputs, labels, bound=bound)
+    torch.testing.assert_close(found.float(), norms, rtol=1e-4, atol=1e-6)
+    expected = dict(stock.named_parameters())
+    for name, total in stock_parameters(ours, lambda parameter: parameter.grad).items():
+        torch.testing.assert_close(total, expected[name].summed_grad, rtol=1e-3, atol=1e-5)
+
+
+def test_an_empty_batch_sums_to_zero():
+    inputs, labels = random_batch(3)
+    assert not clipped_sum(random_model(0), inputs.take(slice(0)), labels[:0]).any()
+
+
+@pytest.mark.parametrize("poison", [float("nan"), float("inf"), 1e30])
+def test_an_example_that_is_not_finite_is_left_out_and_spoils_no_other(poison):
+    model, (inputs, labels) = random_model(2), random_batch(6)
+    expected = clipped_sum(model, inputs.take(slice(1, None)), labels[1:])
+    inputs.windows[0] = poison
+    torch.testing.assert_close(clipped_sum(model, inputs, labels), expected, atol=1e-5, rtol=0)
+
+
+def test_a_gradient_whose_days_cancel_is_measured_at_its_true_size():
+    layer = random_model(0).encoder.lstm.gates
+    readings = torch.ones(30, 2, layer.weight.shape[1], 1)
+    at_output = 1e4 * torch.tensor([1.0, -1.0]).repeat(15).view(30, 1, 1, 1).repeat(1, 2, 20, 1)
+    at_output[0] += 1
+    layer.weight.grad = torch.zeros_like(layer.weight)
+    (gradient,) = per_example._layer_gradients(layer, [readings], at_output)
+    assert gradient.norms().item() == pytest.approx(layer.weight.numel() ** 0.5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_example_stays_within_the_bound_under_the_largest_shared_layer(seed):
+    model, (inputs, labels) = random_model(seed), random_batch(4, seed)
+    signs = torch.randn(len(model.read_shared())).sign()
+    model.write_shared((PARAMETER_BOUND * signs).numpy())
+    for row in range(4):
+        one = Inputs(*(part[row : row + 1] for part in inputs))
+        sums = [clipped_sum(model, one, label).norm() for label in (labels[:1], 1 - labels[:1])]
+        assert max(sums) == pytest.approx(1, abs=1e-4)
