@@ -82,7 +82,8 @@ def compare(
 def _check(model: str, rounds: int, epsilons: Sequence[float | None], seed: int) -> None:
     if model not in SCHEDULES:
         raise BadInput(f"There is no model called '{model}'. Choose from: {', '.join(SCHEDULES)}.")
-    if not 1 <= rounds <= (most := MAX_STEPS // SCHEDULES[model].local_steps):
+    most = MAX_STEPS // SCHEDULES[model].local_steps
+    if not 1 <= rounds <= most:
         raise BadInput(f"There cannot be {rounds} rounds. Choose 1 to {most:,}.")
     if not 0 <= seed < 2**32:
         raise BadInput(f"The seed is {seed}, and must be from 0 to {2**32 - 1:,}.")

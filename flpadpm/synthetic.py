@@ -75,7 +75,7 @@ class _Style:
         appetite = np.exp(-2.0 + 0.5 * commitment + 0.5 * random.normal(size=size))
         since = days - arrives[:, None]
         # Interest fades before it ends, and a few who have gone look in again.
-        interest = 0.02 + 1 / (1 + np.exp(np.clip((since - stays[:, None]) / 3, -30, 30)))
+        interest = 0.04 + 1 / (1 + np.exp(np.clip((since - stays[:, None]) / 3, -30, 30)))
         chance = 1 - np.exp(-appetite[:, None] * interest * self._rhythm)
         active = (since == 0) | ((since > 0) & (random.random(chance.shape) < chance))
         active &= random.random((size, 1)) > 0.04  # Some never show up.

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 
+import numpy as np
 from opacus.accountants import PRVAccountant
 from opacus.accountants.analysis.rdp import compute_rdp
 
@@ -22,7 +23,8 @@ def epsilon_of(mechanisms: Sequence[Mechanism], *, delta: float, about: float) -
     if not accountant.history:
         return 0.0
     error = min(0.01, about / 50)
-    with warnings.catch_warnings():  # It takes log(1 - q) at q = 1, in a branch that it discards.
+    # It takes log(1 - q) at q = 1, in a branch that it discards.
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         epsilon = float(accountant.get_epsilon(delta, eps_error=error))
     if epsilon < 45 * error:

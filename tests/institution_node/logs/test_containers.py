@@ -73,7 +73,7 @@ def test_numeric_ids_are_text_unless_they_were_rounded(tmp_path):
         return workbook(log=log, outcomes=[["learner", "course", "dropout"], ["42", "101", True]])
 
     logs = load(tmp_path, {"a.xlsx": book(42)})
-    assert logs.enrolments.rows() == [("42", "101", None, None, True)]
+    assert logs.enrolments.drop("listed").rows() == [("42", "101", None, None, True)]
     assert "stored as numbers" in refusal(tmp_path, {"a.xlsx": book(123456789012345678)})
 
 

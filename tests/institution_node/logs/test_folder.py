@@ -32,7 +32,7 @@ def test_a_whole_folder(tmp_path):
         "excluded.csv": "learner\ngone\n",
         "people.csv": "learner,name\nann,Ann\n",
     })  # fmt: skip
-    assert rows(logs.enrolments) == [
+    assert rows(logs.enrolments.drop("listed")) == [
         ("absent", "C1", "2024-02-20", "2024-03-05", None),
         ("ann", "C1", None, None, False),
         ("bo", "C1", None, None, None),

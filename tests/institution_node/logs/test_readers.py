@@ -74,7 +74,7 @@ def test_oulad(tmp_path):
         ("11", "AAA-2013J", "2013-09-28", "problem", 8),
         ("12", "BBB-2014B", "2014-02-03", "discussion", 1),
     ]
-    assert rows(logs.enrolments)[:2] == [
+    assert rows(logs.enrolments.drop("listed"))[:2] == [
         ("11", "AAA-2013J", "2013-09-01", None, None),
         ("13", "AAA-2013J", None, "2013-10-13", None),
     ]
