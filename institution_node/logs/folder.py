@@ -13,15 +13,12 @@ from institution_node.logs.discovery import find_sources, pass_over
 from institution_node.logs.enrolments import PAIR
 from institution_node.logs.events import FAR_OFF, Events
 from institution_node.logs.overlap import count_once
-from institution_node.logs.readers import kdd, oulad, plain, xuetangx
-from institution_node.logs.reading import Reader, Reading
+from institution_node.logs.readers import READERS
+from institution_node.logs.reading import Reading
 from institution_node.logs.tables import FileReport, Logs
 from institution_node.logs.tally import Tally, tally
 from institution_node.settings import FILE_NAME, Settings, load_settings
 from presentation.failure import BadInput
-
-# The first to claim a file reads it, so the plain layout, with its many synonyms, comes last.
-READERS: tuple[Reader, ...] = (plain.read_opt_outs, oulad.read, kdd.read, xuetangx.read, plain.read)
 
 
 def load_logs(folder: Path, settings: Settings | None = None) -> Logs:
