@@ -5,7 +5,7 @@ import polars as pl
 from institution_node.logs import keys
 from institution_node.logs.tables import ACTION
 
-_SLOTS = keys.DAYS * keys.ACTION_SLOTS
+_SLOTS = keys.PAIR_SLOTS
 
 
 def numbered_counts(cells: list[pl.DataFrame], numbers: pl.DataFrame) -> pl.DataFrame:

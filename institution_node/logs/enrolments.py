@@ -1,45 +1,39 @@
-"""Who is enrolled in what, from the activity, the roster, the outcomes and the opt-outs."""
-
-import logging
+"""Who is enrolled in what, from the activity, the roster and the outcomes."""
 
 import polars as pl
 
 from institution_node.logs.lists import refuse
 
-logger = logging.getLogger(__name__)
-
 PAIR = ["learner", "course"]
 
 
-def _loosely(column: str) -> pl.Expr:
+def loosely(column: str) -> pl.Expr:
     """An id as it may be after a spreadsheet or a typist has had it."""
     return pl.col(column).str.normalize("NFKC").str.to_lowercase().str.strip_chars_start("0")
-
-
-def opted_out(excluded: pl.DataFrame, learners: pl.Series) -> pl.Series:
-    """Give the learners whom the list means, erring towards leaving someone out."""
-    known = learners.unique().to_frame("learner")
-    inexact = excluded.join(known, on="learner", how="anti").select(loose=_loosely("learner"))
-    alike = known.with_columns(loose=_loosely("learner")).join(inexact, on="loose", how="semi")
-    if unknown := inexact.join(alike, on="loose", how="anti").height:
-        logger.warning(
-            "%d of the %d opt-outs match no learner. Check that the list uses the logs' ids.",
-            unknown,
-            excluded.height,
-        )
-    return pl.concat([excluded["learner"], alike["learner"]])
 
 
 def check_spelling(listed: pl.DataFrame, active: pl.DataFrame, column: str) -> None:
     """Refuse ids that lost their zeros or their case: each would become a second, silent one."""
     listed = listed.drop_nulls(column)
-    unlisted = active.join(listed, on=column, how="anti").select(loose=_loosely(column))
+    unlisted = active.join(listed, on=column, how="anti").select(loose=loosely(column))
     silent = listed.join(active, on=column, how="anti", maintain_order="left")
     refuse(
-        silent.filter(_loosely(column).is_in(unlisted["loose"].implode())),
+        silent.filter(loosely(column).is_in(unlisted["loose"].implode())),
         f"the {column} differs from one in the activity only by leading zeros or letter case. "
         "Export the file again with its ids as text, spelled as in the activity.",
     )
+
+
+def with_notices(roster: pl.DataFrame, notices: pl.DataFrame) -> pl.DataFrame:
+    """Give the roster's rows and one for each notice, with `enrolled` and `withdrawn` as times."""
+    time = pl.Datetime("ms")
+    listed = roster.with_columns(
+        pl.col("enrolled").cast(time),
+        pl.col("withdrawn").cast(time) + pl.duration(seconds=86_399, time_unit="ms"),
+    )
+    facts = {f: pl.when(pl.col("notice") == f).then("time") for f in ("enrolled", "withdrawn")}
+    stated = notices.filter(pl.col("notice") != "staff").select(*PAIR, **facts)
+    return pl.concat([listed, stated], how="diagonal")
 
 
 def enrolments(active: pl.DataFrame, roster: pl.DataFrame, outcomes: pl.DataFrame) -> pl.DataFrame:
@@ -51,11 +45,22 @@ def enrolments(active: pl.DataFrame, roster: pl.DataFrame, outcomes: pl.DataFram
         "Keep the right one.",
     )
     # Several rows are sections, successive exports or a return after withdrawing.
-    returned = pl.col("enrolled").max() > pl.col("withdrawn").max()
-    dates = roster.group_by(PAIR).agg(
-        pl.col("enrolled").min(),
-        withdrawn=pl.when(~returned.fill_null(False)).then(pl.col("withdrawn").max()),
-        listed=pl.lit(True),
+    enrolled, withdrawn = pl.col("enrolled"), pl.col("withdrawn")
+    # Leaving and joining at one moment is a move between sections if the learner carries on.
+    moved = (enrolled.max() == withdrawn.max()) & (pl.max("last") > withdrawn.max().dt.date())
+    returned = (enrolled.max() > withdrawn.max()) | moved
+    # Whoever leaves before joining had joined at some time that is not known.
+    veteran = (withdrawn.min() < enrolled.min()) | (
+        moved & (pl.min("first") < enrolled.min().dt.date())
+    )
+    dates = (
+        roster.join(active, on=PAIR, how="left")
+        .group_by(PAIR)
+        .agg(
+            enrolled=pl.when(~veteran.fill_null(False)).then(enrolled.min().dt.date()),
+            withdrawn=pl.when(~returned.fill_null(False)).then(withdrawn.max().dt.date()),
+            listed=pl.lit(True),
+        )
     )
     return (
         pl.concat(table.select(PAIR) for table in (active, roster, outcomes))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from institution_node.logs import coverage, enrolments, keys, lists
+from institution_node.logs import coverage, enrolments, keys, lists, opt_outs
 from institution_node.logs.counts import attendance, numbered_counts
 from institution_node.logs.discovery import find_sources, pass_over
 from institution_node.logs.enrolments import PAIR
@@ -27,14 +27,19 @@ def load_logs(folder: Path, settings: Settings | None = None) -> Logs:
     readings, passed = _recognise(folder, settings)
     rows = {kind: lists.gather(readings, kind, settings) for kind in lists.COLUMNS}
     directory = keys.Directory()
-    tallies = [tally(Events(found, directory, settings)) for found in readings if found.events]
+    excluded = opt_outs.OptOuts(rows["excluded"])
+    tallies = [tally(Events(r, directory, excluded, settings)) for r in readings if r.events]
     _check_activity(folder, tallies, passed)
 
     active = _active(tallies, directory)
     for kind in ("roster", "outcomes", "courses", "breaks"):
         for column in {*PAIR} & {*rows[kind].columns}:
             enrolments.check_spelling(rows[kind], active, column)
-    outsiders = _outsiders(active, rows["roster"], rows["outcomes"], rows["excluded"])
+    notices = pl.concat(t.notices for t in tallies)
+    notices = notices.hstack(directory.named(notices["key"] // keys.PAIR_SLOTS))
+    outsiders = _outsiders(rows["roster"], rows["outcomes"], notices, excluded)
+    seen = (t.events.opt_outs_seen for t in tallies)
+    excluded.warn_of_unmatched(set(excluded.lines(outsiders["learner"]).drop_nulls()).union(*seen))
     for (reason,), pairs in active.join(outsiders, on=PAIR).group_by("reason"):
         tallies = [t.without(keys.PAIR.is_in(pairs["pair"].implode()), reason) for t in tallies]
     tallies, first_day, last_day = _within_export(folder, tallies, settings)
@@ -42,8 +47,8 @@ def load_logs(folder: Path, settings: Settings | None = None) -> Logs:
 
     active = _active(tallies, directory)
     roster, outcomes = (
-        rows[k].join(outsiders, on=PAIR, how="anti", maintain_order="left")
-        for k in ("roster", "outcomes")
+        table.join(outsiders, on=PAIR, how="anti", maintain_order="left")
+        for table in (enrolments.with_notices(rows["roster"], notices), rows["outcomes"])
     )
     enrolled = enrolments.enrolments(active, roster, outcomes)
     courses = enrolments.courses(rows["courses"], enrolled)
@@ -103,21 +108,24 @@ def _check_activity(folder: Path, tallies: Sequence[Tally], passed: Sequence[Fil
 
 
 def _active(tallies: Sequence[Tally], directory: keys.Directory) -> pl.DataFrame:
-    pairs = pl.concat(t.cells.lazy().select(keys.PAIR) for t in tallies).unique()
-    return directory.named(pairs.collect(engine="streaming").to_series())
+    """Give each active `pair` with its `learner`, `course`, and `first` and `last` day."""
+    cells = pl.concat(t.cells.lazy().select(pair=keys.PAIR, day=keys.DAY) for t in tallies)
+    spans = cells.group_by("pair").agg(first=pl.min("day"), last=pl.max("day"))
+    pairs = spans.collect(engine="streaming")
+    return directory.named(pairs["pair"]).hstack(pairs.drop("pair"))
 
 
 def _outsiders(
-    active: pl.DataFrame, roster: pl.DataFrame, outcomes: pl.DataFrame, excluded: pl.DataFrame
+    roster: pl.DataFrame, outcomes: pl.DataFrame, notices: pl.DataFrame, excluded: opt_outs.OptOuts
 ) -> pl.DataFrame:
     """Give the `learner`, `course` and `reason` of every enrolment that is to be left out."""
-    everyone = pl.concat(table.select(PAIR) for table in (active, roster, outcomes))
-    opted_out = enrolments.opted_out(excluded, everyone["learner"])
-    leavers = everyone.filter(pl.col("learner").is_in(opted_out.implode()))
-    staff = roster.filter("role").select(*PAIR, reason=pl.lit("staff"))
-    return pl.concat([leavers.with_columns(reason=pl.lit("opted out")), staff]).unique(
-        PAIR, keep="first"
-    )
+    listed = pl.concat(table.select(PAIR) for table in (roster, outcomes))
+    leavers = listed.filter(excluded.lines(listed["learner"]).is_not_null())
+    noticed = notices.filter(notice="staff").join(roster, on=PAIR, how="anti")
+    staff = pl.concat(table.select(PAIR) for table in (roster.filter("role"), noticed))
+    reasons = {opt_outs.REASON: leavers, "staff": staff}
+    everyone = pl.concat(pairs.with_columns(reason=pl.lit(why)) for why, pairs in reasons.items())
+    return everyone.unique(PAIR, keep="first")
 
 
 def _within_export(

@@ -7,10 +7,11 @@ import polars as pl
 from presentation.failure import BadInput
 
 MAX_LEARNERS, MAX_COURSES, DAYS, ACTION_SLOTS = 1 << 26, 1 << 19, 1 << 16, 1 << 3
+PAIR_SLOTS = DAYS * ACTION_SLOTS
 SLICE_ROWS = 1_000_000
 
 KEY = pl.col("key")
-PAIR = KEY // (DAYS * ACTION_SLOTS)  # the learner and the course
+PAIR = KEY // PAIR_SLOTS  # the learner and the course
 PAIR_DAY = KEY // ACTION_SLOTS
 DAY = (PAIR_DAY % DAYS).cast(pl.Int32).cast(pl.Date)
 ACTION_CODE = KEY % ACTION_SLOTS
@@ -60,6 +61,11 @@ class Directory:
     def __init__(self) -> None:
         self.learners = Numbering("learners", MAX_LEARNERS)
         self.courses = Numbering("courses", MAX_COURSES)
+
+    def pairs(self, named: pl.DataFrame, place: str) -> pl.Series:
+        """Give the pair of each `learner` and `course`."""
+        learners = self.learners.numbers(named["learner"], place).cast(pl.UInt64)
+        return (learners * MAX_COURSES + self.courses.numbers(named["course"], place)).alias("pair")
 
     def named(self, pairs: pl.Series) -> pl.DataFrame:
         """Give each `pair` with its `learner` and `course`."""

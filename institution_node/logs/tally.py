@@ -19,6 +19,7 @@ MAX_UNMAPPED_NAMES = 1000
 
 _SAMPLING = 64
 _SCHEMA = pl.Schema({"key": pl.UInt64, "count": pl.UInt32, "rows": pl.UInt32, "digest": pl.UInt32})
+_NOTICES = pl.Schema({"notice": pl.String, "key": pl.UInt64, "time": pl.Datetime("ms")})
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Tally:
 
     events: Events
     cells: pl.DataFrame
+    notices: pl.DataFrame
     left_out: Counter[str]
     unmapped: Counter[str]
 
@@ -46,19 +48,16 @@ class Tally:
 
 def tally(events: Events) -> Tally:
     """Count a file's events by day. A few faulty rows are skipped, and many are an error."""
-    parts = [pl.DataFrame(schema=_SCHEMA)]
+    parts, notices = [pl.DataFrame(schema=_SCHEMA)], [pl.DataFrame(schema=_NOTICES)]
     left_out: Counter[str] = Counter()
     unmapped: Counter[str] = Counter()
     faulty, example, merge_at = 0, "", 8 * keys.SLICE_ROWS
     for batch in events.each(_by_day):
         parts.append(batch.events)
-        left_out.update(dict(batch.left_out["reason"].value_counts().iter_rows()))
+        notices.append(batch.notices)
+        left_out.update(batch.left_out)
         unmapped = Counter(dict((unmapped + batch.unmapped).most_common(MAX_UNMAPPED_NAMES)))
-        faults = batch.left_out.filter("faulty")
-        faulty += faults.height
-        if faults.height and not example:
-            row, reason, _, cell = faults.row(0)
-            example = f"row {row}: {reason}" + (f" ({cell[:40]!r})" if cell else "")
+        faulty, example = faulty + batch.faulty, example or batch.example
         if sum(map(len, parts)) > merge_at:  # an unsorted file repeats its keys in every batch
             parts = _merged(parts)
             merge_at = max(merge_at, 2 * sum(map(len, parts)))
@@ -75,7 +74,7 @@ def tally(events: Events) -> Tally:
         logger.warning(
             "%s: %d of its %d rows cannot be used and are left out.", place, faulty, total
         )
-    return Tally(events, cells, left_out, unmapped)
+    return Tally(events, cells, pl.concat(notices).unique(), left_out, unmapped)
 
 
 def _by_day(batch: Batch) -> Batch:
