@@ -105,5 +105,14 @@ def init(federation: Federation = None, state: State = None, as_json: JsonFlag =
     say(f"Folder fingerprint, with {enrolled.members} members: {enrolled.folder_fingerprint}")
 
 
+@app.command("privacy-report")
+def privacy_report(state: State = None, as_json: JsonFlag = False) -> None:
+    """Show each member's declared guarantee and participation, and the weakest of them."""
+    from coordinator import privacy_report as reporting
+    from coordinator.enrolment import state_folder
+
+    (print_json if as_json else reporting.show)(reporting.privacy_report(state_folder(state)))
+
+
 def main() -> None:
     command.run(app)

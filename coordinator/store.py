@@ -16,6 +16,7 @@ from flpadpm_proto.federation_pb2 import Declaration, Plan
 from presentation.failure import Failure
 from privacy.identity import Certificate
 
+FILE = "runs.sqlite"
 FORMAT_VERSION = 1
 
 # Members are certificate fingerprints, times are Unix seconds, and messages are protobuf's JSON.
@@ -80,6 +81,19 @@ class StoredMember:
 
 
 @dataclass(frozen=True)
+class MemberHistory:
+    """All that is known of one member in one run."""
+
+    fingerprint: bytes
+    name: str
+    standing: Standing
+    declarations: list[Declaration]
+    refusals: list[str]
+    asked: int  # attempts in which it was asked to train
+    in_sums: int
+
+
+@dataclass(frozen=True)
 class AttemptRecord:
     round: int
     attempt: int
@@ -94,7 +108,7 @@ class AttemptRecord:
 @contextmanager
 def open_store(state: Path) -> Iterator["RunStore"]:
     """Open the store in a state folder. Other processes may read it meanwhile."""
-    path = state / "runs.sqlite"
+    path = state / FILE
     path.touch(mode=0o600)
     try:
         with closing(sqlite3.connect(path)) as database:
@@ -124,6 +138,36 @@ class RunStore:
     def latest_run(self) -> StoredRun | None:
         row = self._sql("SELECT id FROM runs ORDER BY number DESC").fetchone()
         return self.run(row[0]) if row else None
+
+    def runs(self) -> list[StoredRun]:
+        return [
+            self.run(run) for (run,) in self._sql("SELECT id FROM runs ORDER BY number").fetchall()
+        ]
+
+    def histories(self, run_id: str) -> list[MemberHistory]:
+        def column(name: str, table: str, member: bytes) -> list[str]:
+            query = f"SELECT {name} FROM {table} WHERE run = ? AND member = ? ORDER BY time"
+            return [value for (value,) in self._sql(query, (run_id, member))]
+
+        tallies = self._sql(
+            "SELECT member, count(*), sum(in_sum) FROM participation WHERE run = ? GROUP BY member",
+            (run_id,),
+        )
+        counts = {member: (asked, in_sums) for member, asked, in_sums in tallies}
+        return [
+            MemberHistory(
+                key,
+                member.name,
+                member.standing,
+                [
+                    json_format.Parse(one, Declaration())
+                    for one in column("declaration", "declarations", key)
+                ],
+                column("reason", "refusals", key),
+                *counts.get(key, (0, 0)),
+            )
+            for key, member in sorted(self.members(run_id).items(), key=lambda item: item[1].name)
+        ]
 
     def last_joined(self, member: bytes) -> StoredRun | None:
         row = self._sql(

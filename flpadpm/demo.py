@@ -12,6 +12,7 @@ from flpadpm.processes import Processes
 from flpadpm.synthetic import synthetic_logs
 from institution_node.logs.folder import load_logs
 from institution_node.state import initialise as initialise_node
+from institution_node.state import note_output
 from presentation.failure import BadInput
 from presentation.frames import write_frame
 
@@ -89,12 +90,13 @@ def _free_port() -> int:
 
 def _results(folder: Path) -> dict[str, Any]:
     # These import torch, which the nodes should not have to wait for.
-    from institution_node.privacy_report import privacy_report
+    from institution_node.oversight.report import privacy_report
     from institution_node.scoring.evaluation import held_out_measures
     from institution_node.scoring.trained_node import TrainedNode
 
     node = TrainedNode.open(load_logs(folder / "logs"), folder / "state")
     risks = folder / "risks.csv"
+    note_output(folder / "state", risks)
     try:
         write_frame(node.predict(), risks)
     except BadInput:  # No course of this institution is running on its last day.

@@ -1,14 +1,17 @@
 """The `institution_node` command."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from models.catalogue import DEFAULT_MODEL
 from presentation import command
 from presentation.command import JsonFlag, option
-from presentation.files import replacing
+from presentation.failure import BadInput
+from presentation.files import write_text
 from presentation.terminal import print_json, say
 
 if TYPE_CHECKING:
@@ -20,6 +23,9 @@ _DATA = option("data", "DIR", "The folder of LMS exports.")
 Data = Annotated[Path, _DATA]
 State = Annotated[Path | None, option("state", "DIR", "Where the key, ledger and model are kept.")]
 Name = Annotated[str | None, option("name", "NAME", "The name that the other members see.")]
+Epsilon = Annotated[
+    float | None, option("epsilon", "ε", "The privacy budget of one run. By default, 3.")
+]
 Federation = Annotated[
     Path | None,
     option("federation", "DIR", "The membership folder. By default, one for this user alone."),
@@ -36,9 +42,7 @@ def serve(
     ] = "127.0.0.1:50051",
     federation: Federation = None,
     state: State = None,
-    epsilon: Annotated[
-        float | None, option("epsilon", "ε", "The privacy budget of one run. By default, 3.")
-    ] = None,
+    epsilon: Epsilon = None,
     no_dp: Annotated[bool, option("no-dp", None, "Train without differential privacy.")] = False,
     score_only: Annotated[
         bool, option("score-only", None, "Receive the model, and send nothing.")
@@ -72,15 +76,18 @@ def check(
     counts: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Write the daily counts there.")
     ] = None,
+    state: State = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Say what was read from the data folder, what was left out, and why."""
     from institution_node import check as checking
     from institution_node.logs.folder import load_logs
+    from institution_node.state import note_output, state_for
     from presentation.frames import write_frame
 
     logs = load_logs(data)
     if counts:
+        note_output(state_for(state, data), counts)
         write_frame(checking.daily_counts(logs), counts)
     (print_json if as_json else checking.show)(checking.summarise(logs))
 
@@ -102,11 +109,13 @@ def predict(
     as_json: JsonFlag = False,
 ) -> None:
     """Write each enrolment's risk of dropout."""
+    from institution_node.state import existing_state, note_output
     from presentation.frames import check_frame_name, write_frame
 
     check_frame_name(out)
     node = _trained_node(data, state)
     risks = node.predict(as_of=as_of, day=day)
+    note_output(existing_state(state, data), out)
     write_frame(risks, out)
     if as_json:
         print_json({"out": out, "enrolments": len(risks), "predicts": str(node.model.label)})
@@ -131,8 +140,7 @@ def evaluate(
 
     evaluation = _trained_node(data, state).evaluate()
     if out and out.suffix.lower() == ".json":
-        with replacing(out) as file:
-            file.write(json.dumps(evaluation, indent=2).encode())
+        write_text(json.dumps(evaluation, indent=2), out)
     elif out:
         write_frame(pl.from_dicts(verdict.flat_rows(evaluation), infer_schema_length=None), out)
     (print_json if as_json else verdict.show)(evaluation)
@@ -140,14 +148,67 @@ def evaluate(
 
 @app.command("privacy-report")
 def privacy_report(
-    data: Annotated[Path | None, _DATA] = None, state: State = None, as_json: JsonFlag = False
+    data: Annotated[Path | None, _DATA] = None,
+    state: State = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a printable page there.")
+    ] = None,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Say what a run would cost. It needs --data.")
+    ] = False,
+    rounds: Annotated[int, typer.Option(min=1, max=10**6, help="Of the run to preview.")] = 100,
+    local_steps: Annotated[int | None, typer.Option(min=1, max=10**6, help="Likewise.")] = None,
+    model: Annotated[str, typer.Option(metavar="NAME", help="Likewise.")] = DEFAULT_MODEL,
+    epsilon: Epsilon = None,
+    as_json: JsonFlag = False,
 ) -> None:
-    """Show the privacy budget that this node's learners have spent."""
-    from institution_node import privacy_report as reporting
+    """Show what this node's learners have spent, or what another run would cost them."""
+    from institution_node.oversight import report, wording
+    from institution_node.state import existing_state, state_for
+
+    if preview:
+        if data is None or out:
+            raise BadInput("--preview needs --data, and takes no --out.")
+        from institution_node.oversight import preview as previewing
+
+        cost = previewing.preview(
+            data,
+            state_for(state, data),
+            model=model,
+            rounds=rounds,
+            local_steps=local_steps,
+            epsilon=epsilon,
+        )
+        (print_json if as_json else wording.show_preview)(cost)
+        return
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise BadInput(f"{out}: the name must end in .html. For JSON, give --json.")
+    found = report.privacy_report(existing_state(state, data), data)
+    if out:
+        write_text(wording.page(found), out)
+    (print_json if as_json else wording.show)(found)
+
+
+@app.command()
+def erase(
+    learner: Annotated[str, typer.Option(metavar="ID", help="As the risk lists spell it.")],
+    data: Data,
+    state: State = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Take one learner out of the node's cache, outputs and local model, and of all later work."""
+    from institution_node.oversight import erasure
     from institution_node.state import existing_state
 
-    report = reporting.privacy_report(existing_state(state, data), data)
-    (print_json if as_json else reporting.show)(report)
+    done = erasure.erase(learner, data, existing_state(state, data))
+    if as_json:
+        print_json(asdict(done))
+        return
+    say(f"The learner is listed in {done.opt_outs}, and is dropped whenever the logs are read.")
+    for path, rows in done.outputs.items():
+        say(f"Rows taken out of {path}: {rows:,}")
+    say("The cache is cleared" + ", and the local model is rebuilt" * done.model_rebuilt + ".")
+    say("The exports themselves, and any copies of the outputs, are not changed.")
 
 
 @app.command()

@@ -19,14 +19,16 @@ from flpadpm_proto.federation_pb2 import (
     ToNode,
 )
 from flpadpm_proto.federation_pb2_grpc import FederationStub
+from flpadpm_proto.secagg_pb2 import Contribution, Instruction
 from institution_node.dialling import await_run, check_welcome
 from institution_node.participant import Participant
 from institution_node.policy import Refusal
 from models.catalogue import PARAMETER_BOUND
 from privacy import tls
+from privacy.audit import SENT
 from privacy.identity import Identity
 from privacy.membership import Membership
-from privacy.secagg import MAX_MEMBERS, Contributor, RoundAborted, RoundContext
+from privacy.secagg import MAX_MEMBERS, Contributor, Reason, RoundAborted, RoundContext
 
 __all__ = ["await_run", "take_part"]
 
@@ -107,6 +109,7 @@ def _attend(
             raise _Ended("it stopped before the end of the run")
         except Refusal as refusal:
             log.warning("Refused run %s: %s", run_id, refusal)
+            conversation.note("refused a run", reason=str(refusal))
             last_word(FromNode(refusal=str(refusal)))
             raise
         finally:
@@ -150,15 +153,35 @@ class _Conversation:
             case "round" if self._run:
                 return self._train(self._run, message.round)
             case "instruction" if self._contributor:
-                contribution = self._contributor.respond(message.instruction)
-                if self._contributor.done:
-                    self._contributor = None
-                return FromNode(contribution=contribution)
+                return FromNode(contribution=self._respond(self._contributor, message.instruction))
             case "final" if self._run:
                 self.final = _parameters(message.final.shared)
                 log.info("Received the final θ_D of run %s.", self._run_id)
                 return FromNode(received=Signal())
         raise _Ended("it sent a message out of turn")
+
+    def _respond(self, contributor: Contributor, instruction: Instruction) -> Contribution:
+        try:
+            contribution = contributor.respond(instruction)
+        except RoundAborted as fault:
+            if fault.reason is Reason.PEER_WITHOUT_DP:
+                raise Refusal(
+                    f"This node's policy requires DP of its peers, and {fault}."
+                ) from None
+            self.note("left a round", reason=fault.reason.name, detail=fault.detail)
+            raise
+        if contribution.HasField("masked"):
+            coordinator = self._membership.coordinator()
+            self.note(
+                SENT, to=coordinator.name if coordinator else "", bytes=contribution.ByteSize()
+            )
+        if contributor.done:
+            self._contributor = None
+        return contribution
+
+    def note(self, event: str, **facts: object) -> None:
+        number, attempt = self.position
+        self._participant.note(event, run=self._run_id, round=number, attempt=attempt, **facts)
 
     def _train(self, run: Run, request: Round) -> FromNode:
         """An update lives only in the one contributor made here, so it is never masked twice."""
@@ -185,6 +208,8 @@ class _Conversation:
             self._identity,
             self._membership.members(),
             min_threshold=self._participant.min_threshold,
+            private=self._participant.declare().HasField("guarantee"),
+            require_private=self._participant.requires_dp,
         )
         return FromNode(contribution=self._contributor.start())
 

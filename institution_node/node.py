@@ -1,6 +1,5 @@
 """The side of a node that holds the data, as the gRPC client sees it."""
 
-import logging
 from dataclasses import replace
 
 import numpy as np
@@ -12,14 +11,14 @@ from institution_node.examples.holdout import hash_ids, hold_out
 from institution_node.examples.labelled import Examples, Label
 from institution_node.examples.timeline import Timeline
 from institution_node.policy import Policy, Refusal
-from institution_node.scoring.tuning import federated_model, tune
+from institution_node.scoring.local_model import FEDERATED
+from institution_node.scoring.tuning import build_local_model, federated_model, lacks_local_model
 from institution_node.training.admission import admit, readmit
 from institution_node.training.run_training import RunTraining
 from models.catalogue import WITH_SUMMARY_PATH
+from privacy.audit import JOINED, AuditLog
 from privacy.ledger import Ledger, RunRecord, now
 from privacy.membership import Membership
-
-log = logging.getLogger(__name__)
 
 
 class Node:
@@ -37,6 +36,8 @@ class Node:
     ) -> None:
         self._timeline, self._policy, self._score_only = timeline, policy, score_only
         self._ledger, self._membership, self._device = ledger, membership, device
+        self._state = ledger.path.parent
+        self._audit = AuditLog(self._state)
         learners = timeline.logs.enrolments["learner"]
         self._holdout, self._hashes = hold_out(learners), hash_ids(learners, key=ledger.key)
         self._training: RunTraining | None = None
@@ -45,6 +46,13 @@ class Node:
     @property
     def min_threshold(self) -> int:
         return self._policy.min_threshold
+
+    @property
+    def requires_dp(self) -> bool:
+        return self._policy.require_peer_dp
+
+    def note(self, event: str, **facts: object) -> None:
+        self._audit.record(event, **facts)
 
     def declare(self) -> Declaration:
         policy = self._policy
@@ -57,6 +65,11 @@ class Node:
     def join(self, run: Run) -> None:
         plan, ledger = run.plan, self._ledger
         self._policy.check(plan)
+        if len(self._membership.members()) < self.min_threshold and not self._score_only:
+            raise Refusal(
+                f"This node's policy asks for sums over at least {self.min_threshold} members, "
+                "and its membership folder lists fewer."
+            )
         label = _label(plan)
         offered = self._record(run, label)
         if not offered.trains and plan.model not in WITH_SUMMARY_PATH:
@@ -68,6 +81,7 @@ class Node:
         else:
             candidates = Examples(self._timeline, label, self._holdout.training & offered.trains)
             record = admit(ledger, self._policy, offered, plan, self._hashes[candidates.enrolments])
+        self._audit.record(JOINED, run=run.id, plan=record.plan, policy=self._policy.model_dump())
         self._trains = record.trains and offered.trains
         admitted = np.isin(self._hashes, ledger.learners(run.id))
         examples = Examples(self._timeline, label, admitted)
@@ -80,17 +94,20 @@ class Node:
         training = self._joined()
         training.check_size(shared)
         training.model.write_shared(shared)
-        log.info("Building the local model.")
         model = federated_model(
             training.plan.model, training.model, training.slots, training.examples
         )
-        model = tune(model, self._timeline, self._holdout)
-        if model.adjustment is None:
-            log.info("There are too few labels to tune on, so the node keeps the federated model.")
-        replace(model, run=training.record.id).save(self._ledger.path.parent)
+        replace(model, run=training.record.id).save(self._state / FEDERATED)
         self._ledger.finish(training.record.id)
         training.discard_checkpoint()
         self._training = None
+        self._audit.record("finished a run", run=training.record.id)
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Build the local model of the last run, if that is still to be done."""
+        if lacks_local_model(self._state):
+            build_local_model(self._state, self._timeline, self._device)
 
     def has_finished(self, run_id: str) -> bool:
         return self._ledger.has_finished(run_id)

@@ -15,6 +15,13 @@ class Participant(Protocol):
     def min_threshold(self) -> int:
         """The lowest secure-aggregation threshold that the node's owner accepts."""
 
+    @property
+    def requires_dp(self) -> bool:
+        """Whether the node's owner accepts only rounds in which every member declares DP."""
+
+    def note(self, event: str, **facts: object) -> None:
+        """Put an entry in the node's audit log."""
+
     def declare(self) -> Declaration:
         """The node's policy and kind of labels. It reflects no learner's rows."""
 

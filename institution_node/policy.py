@@ -30,6 +30,7 @@ class Policy(BaseModel):
     lifetime_epsilon: float = Field(default=8.0, gt=0, le=1000)
     delta: float = Field(default=1e-6, ge=1e-9, le=1e-3)
     min_threshold: int = Field(default=3, ge=3)
+    require_peer_dp: bool = False
     models: tuple[str, ...] = tuple(SCHEDULES)
 
     @field_validator("models")

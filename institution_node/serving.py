@@ -53,6 +53,7 @@ def serve(options: Options) -> None:
         ledger, identity = states.open_state(state, name)
         states.note_served(state, options.data)
         node = _node(options, settings, logs, ledger, membership)
+        node.catch_up()
         if options.federation is None:
             membership.enrol(identity.certificate)
         log.info(

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from presentation.failure import BadInput
 from presentation.files import replacing
-from privacy import ledger
+from privacy import audit, ledger
+from privacy.audit import AuditLog
 from privacy.identity import Identity, Role, checked_name
 from privacy.ledger import Ledger
 from privacy.membership import Membership, default_folder
@@ -15,6 +16,7 @@ from privacy.state_folder import locked, user_folder
 
 log = logging.getLogger(__name__)
 
+CACHE = "cache"
 _SERVED = "data-folder"
 
 
@@ -31,16 +33,31 @@ def digest(folder: Path) -> str:
     return hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
 
 
-def existing_state(state: Path | None, data: Path | None) -> Path:
-    """The state that a report is about."""
-    if state is None:
-        state = consortium_state()
-        if data and not _has_served(state, data):
-            own = one_machine_state(data)
-            state = state if Identity.exists(state) and not Identity.exists(own) else own
-        elif not data and not Identity.exists(state):
+def has_state(state: Path) -> bool:
+    """Whether a node has ever lived here, so that a missing ledger would be a lost one."""
+    return Identity.exists(state) or any(
+        (state / name).exists() for name in (ledger.FILE, audit.FILE)
+    )
+
+
+def state_for(state: Path | None, data: Path | None) -> Path:
+    """The state that a command other than `serve` is about. It need not exist yet."""
+    if state:
+        return state
+    joined = consortium_state()
+    if data is None:
+        if not has_state(joined):
             raise BadInput("Say which node is meant, with --data DIR or --state DIR.")
-    if not Identity.exists(state) and not (state / ledger.FILE).exists():
+        return joined
+    own = one_machine_state(data)
+    return (
+        joined if _has_served(joined, data) or (has_state(joined) and not has_state(own)) else own
+    )
+
+
+def existing_state(state: Path | None, data: Path | None) -> Path:
+    state = state_for(state, data)
+    if not has_state(state):
         raise BadInput(
             f"There is no node's state in {state}. Run institution_node serve first or, if it ran "
             "with --state, give the same folder here."
@@ -52,10 +69,19 @@ def open_state(state: Path, name: str | None) -> tuple[Ledger, Identity]:
     """The ledger is made first, so an identity with no ledger beside it always means a loss."""
     if name is not None:
         checked_name(name)
-    if not Identity.exists(state) and not (state / ledger.FILE).exists():
+    if not has_state(state):
         Ledger.create(state)
+        AuditLog(state).record("started a new ledger")
         log.info("Started a new privacy ledger in %s.", state)
-    return Ledger(state), Identity.open(state, name, Role.MEMBER)
+    opened = Ledger(state)
+    AuditLog(state).check_ledger(opened)
+    return opened, Identity.open(state, name, Role.MEMBER)
+
+
+def note_output(state: Path, path: Path) -> None:
+    """Record a file that names learners, so that erasing one can find it."""
+    if has_state(state):
+        AuditLog(state).record(audit.WROTE, file=path.resolve())
 
 
 def initialise(name: str | None, federation: Path | None, state: Path | None) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Writing a table of results to the file that the user named."""
 
+import re
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +16,29 @@ def check_frame_name(path: Path) -> None:
     """For a command to call before its work, so that a mistyped name wastes none."""
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise BadInput(f"{path}: the name must end in .csv or .parquet.")
+
+
+def remove_rows(path: Path, column: str, text: str) -> int:
+    """Take the rows with this text out of a file that `write_frame` wrote, and count them."""
+    is_parquet = path.suffix.lower() == ".parquet"
+    try:
+        frame = (
+            pl.read_parquet(path, glob=False)
+            if is_parquet
+            else pl.read_csv(path, infer_schema=False, glob=False)
+        )
+        kept = frame.filter(
+            ~pl.col(column).is_in([text, re.sub(_FORMULA, r"'\1", text)]).fill_null(False)
+        )
+    except pl.exceptions.PolarsError:
+        raise BadInput(
+            f"{path} has been changed since it was written, and cannot be read. "
+            "Delete it or move it away, and run the command again."
+        ) from None
+    if len(kept) < len(frame):
+        with replacing(path) as file:
+            (kept.write_parquet if is_parquet else kept.write_csv)(file)
+    return len(frame) - len(kept)
 
 
 def write_frame(frame: pl.DataFrame, path: Path) -> None:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from opacus.accountants import PRVAccountant
@@ -14,7 +15,8 @@ from privacy.mechanism import Mechanism
 _CLOSE_ENOUGH = 0.985
 
 
-def epsilon_of(mechanisms: Sequence[Mechanism], *, delta: float, about: float) -> float:
+@lru_cache(maxsize=256)
+def epsilon_of(mechanisms: tuple[Mechanism, ...], *, delta: float, about: float) -> float:
     """An upper bound on the mechanisms' joint ε. `about` is a guess, which sets the precision."""
     accountant = PRVAccountant()
     accountant.history = [
@@ -58,7 +60,7 @@ def calibrate(
     strength = math.sqrt(gaussian_strength(epsilon, delta) ** 2 - count.noise_multiplier**-2)
     fits, exceeds = 0.0, math.inf
     while True:
-        both = [count, training(strength)]
+        both = (count, training(strength))
         renyi = renyi_of(both, order=order) / reserve(epsilon, delta, order)
         # Far too little noise is slow to account for, and the Rényi bound rules it out at once.
         used = 1.5 if renyi > 2 else epsilon_of(both, delta=delta, about=epsilon) / epsilon

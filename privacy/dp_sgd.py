@@ -17,7 +17,7 @@ _MAX_SAMPLE_RATE = 0.2
 _REPEATS, _MIN_REPEATS = 0.1, 3
 # Counting takes about 2% of a run's Rényi cost at any ε.
 _COUNT_NOISE_TIMES_EPSILON = 30.0
-_MIN_LEARNERS = 50.0
+MIN_LEARNERS = 50.0
 
 
 def allowed_steps(rounds: int, local_steps: int) -> int:
@@ -39,7 +39,7 @@ def noised_count(learners: int, epsilon: float, randomness: Randomness) -> float
     noised = randomness.noised(
         torch.tensor([learners], dtype=torch.float64), counting(epsilon).noise_multiplier
     )
-    return max(float(noised), _MIN_LEARNERS)
+    return max(float(noised), MIN_LEARNERS)
 
 
 def calibrate_run(

@@ -54,7 +54,6 @@ class RunRecord(BaseModel, frozen=True):
     joined: datetime
     steps: int = 0
     updates: int = 0
-    last_update: datetime | None = None
     finished: datetime | None = None
 
     @property
@@ -67,6 +66,9 @@ class RunRecord(BaseModel, frozen=True):
             return []
         count, training = self.budget.calibration.count, self.budget.calibration.training
         return [count, replace(training, steps=self.steps)] if self.steps else [count]
+
+
+Entry = tuple[RunRecord, Hashes]  # a run and its learners
 
 
 class Ledger:
@@ -112,6 +114,9 @@ class Ledger:
     def learners(self, run_id: str) -> Hashes:
         return np.frombuffer(self._one("learners", run_id), "<u8")
 
+    def entries(self) -> list[Entry]:
+        return [(run, self.learners(run.id)) for run in self.runs()]
+
     def open_run(self, run: RunRecord, learners: Hashes) -> None:
         """Fix a new run's learners, and charge them for being counted."""
         if self.run(run.id):
@@ -125,7 +130,7 @@ class Ledger:
         run = RunRecord.model_validate_json(self._one("run", run_id))
         if run.budget and run.steps + steps > run.budget.calibration.training.steps:
             raise AllowanceSpent
-        return self._amend(run, steps=run.steps + steps, updates=run.updates + 1, last_update=now())
+        return self._amend(run, steps=run.steps + steps, updates=run.updates + 1)
 
     def finish(self, run_id: str) -> None:
         self._amend(RunRecord.model_validate_json(self._one("run", run_id)), finished=now())

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from privacy.accounting import renyi_of
-from privacy.ledger import Hashes, Ledger, RunRecord
+from privacy.ledger import Entry, Hashes, RunRecord
 from privacy.lifetime import allowance, best_order, reserve
 
 
@@ -23,20 +23,24 @@ def renyi_cost(run: RunRecord) -> float:
 
 
 def can_afford(
-    ledger: Ledger, learners: Hashes, *, epsilon: float, delta: float, lifetime_epsilon: float
+    entries: Sequence[Entry],
+    learners: Hashes,
+    *,
+    epsilon: float,
+    delta: float,
+    lifetime_epsilon: float,
 ) -> NDArray[np.bool_]:
     """Who stays within the cap whatever a run at ε does. No learner affects another's answer."""
-    runs = ledger.runs()
+    runs = [run for run, _ in entries]
     order = lifetime_order(runs, lifetime_epsilon=lifetime_epsilon, delta=delta)
     spent = np.zeros(len(learners))
-    for run in runs:
-        spent[np.isin(learners, ledger.learners(run.id))] += renyi_cost(run)
+    for run, members in entries:
+        spent[np.isin(learners, members)] += renyi_cost(run)
     return spent + reserve(epsilon, delta, order) <= allowance(lifetime_epsilon, delta, order)
 
 
-def histories(ledger: Ledger, runs: Sequence[RunRecord]) -> dict[tuple[int, ...], int]:
-    """How many learners were in each combination of runs, given as positions in `runs`."""
-    members = [ledger.learners(run.id) for run in runs]
+def histories(members: Sequence[Hashes]) -> dict[tuple[int, ...], int]:
+    """How many learners were in each combination of runs, given as positions in `members`."""
     everyone = np.unique(np.concatenate([np.empty(0, np.uint64), *members]))
     # Each run splits every group so far in two.
     group, paths = np.zeros(len(everyone), np.int64), [tuple[int, ...]()]

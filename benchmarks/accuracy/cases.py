@@ -50,7 +50,12 @@ def build_case(name: str, data: Path, seed: int, *, validation: bool) -> Case:
     known, scored = usable & ~scored, usable & scored
     if name.endswith("small"):
         order = pl.Series(np.random.default_rng(seed).random(len(table)) + ~known)
-        known &= table.select(pl.lit(order).rank().over("course") <= SMALL).to_series().to_numpy()
+        known &= (
+            table.with_columns(order=order)
+            .select(pl.col("order").rank().over("course") <= SMALL)
+            .to_series()
+            .to_numpy()
+        )
 
     logs = replace(logs, enrolments=table.with_columns(known=known, scored=scored))
     if name.endswith("small"):

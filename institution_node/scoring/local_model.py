@@ -23,6 +23,7 @@ from models.dropout_model import DropoutModel, Inputs
 from presentation.failure import BadInput
 
 FILE = "model.safetensors"
+FEDERATED = "federated.safetensors"  # as the run left it, to tune again from
 _CHUNK = 512
 
 
@@ -88,7 +89,7 @@ class LocalModel:
     def terms(self, inputs: Inputs, logits: Tensor) -> Tensor:
         return terms(inputs, logits, behaviour=self.network.has_summary_path)
 
-    def save(self, state: Path) -> None:
+    def save(self, path: Path) -> None:
         tensors = dict(self.network.state_dict())
         adjustments = {"all": self.adjustment, "held_out": self.held_out_adjustment}
         fitted = {key: adjustment for key, adjustment in adjustments.items() if adjustment}
@@ -100,16 +101,16 @@ class LocalModel:
             slots=self.slots,
             adjustments={key: adjustment.slots for key, adjustment in fitted.items()},
         )
-        save_tensors(state / FILE, description, tensors)
+        save_tensors(path, description, tensors)
 
     @classmethod
-    def load(cls, state: Path) -> Self:
-        if not (state / FILE).exists():
+    def load(cls, path: Path) -> Self:
+        if not path.exists():
             raise BadInput(
-                f"There is no model in {state} yet. It appears when institution_node serve has "
-                "finished a run."
+                f"There is no model in {path.parent} yet. It appears when institution_node serve "
+                "has finished a run."
             )
-        stored, tensors = load_tensors(state / FILE, _Description)
+        stored, tensors = load_tensors(path, _Description)
         fitted = {
             key: Adjustment(slots, tensors.pop(f"adjustment.{key}"))
             for key, slots in stored.adjustments.items()

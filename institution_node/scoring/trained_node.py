@@ -10,7 +10,7 @@ import polars as pl
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.tables import Logs
 from institution_node.scoring import evaluation, prediction, verdict
-from institution_node.scoring.local_model import LocalModel
+from institution_node.scoring.local_model import FILE, LocalModel
 from institution_node.training.device import prepare_device
 from presentation.failure import BadInput
 
@@ -23,7 +23,7 @@ class TrainedNode:
     @classmethod
     def open(cls, logs: Logs, state: Path) -> Self:
         prepare_device("cpu")
-        return cls(LocalModel.load(state), Timeline(logs))
+        return cls(LocalModel.load(state / FILE), Timeline(logs))
 
     def predict(self, *, as_of: date | str | None = None, day: int | None = None) -> pl.DataFrame:
         if isinstance(as_of, str):

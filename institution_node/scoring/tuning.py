@@ -1,21 +1,25 @@
 """From the network that a run ends with to the node's local model, with no noise."""
 
+import logging
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from institution_node.examples.course_slots import CourseSlots
-from institution_node.examples.holdout import Holdout
+from institution_node.examples.holdout import Holdout, hold_out
 from institution_node.examples.labelled import Examples, Label
 from institution_node.examples.timeline import Timeline
 from institution_node.scoring.adjustment import Adjustment, Evidence, fit_adjustment
-from institution_node.scoring.local_model import LocalModel
+from institution_node.scoring.local_model import FEDERATED, FILE, LocalModel
 from institution_node.scoring.network_tuning import tune_network
 from institution_node.scoring.terms import prior_deviations
 from models.dropout_model import DropoutModel
+
+log = logging.getLogger(__name__)
 
 MIN_OF_EACH_CLASS = 10  # enrolments, for any tuning
 _MIN_VALIDATION_LEARNERS = 100  # to tell when the network's tuning should stop
@@ -32,6 +36,25 @@ def federated_model(
     if seen.is_empty():
         network.forget_local()
     return LocalModel(name, network, slots.trained_on(seen), examples.label)
+
+
+def build_local_model(state: Path, timeline: Timeline, device: torch.device) -> None:
+    """Tune the federated model in a state folder, and save the result beside it."""
+    log.info("Building the local model.")
+    federated = LocalModel.load(state / FEDERATED)
+    federated.network.to(device)
+    model = tune(federated, timeline, hold_out(timeline.logs.enrolments["learner"]))
+    if model.adjustment is None:
+        log.info("There are too few labels to tune on, so the node keeps the federated model.")
+    model.save(state / FILE)
+
+
+def lacks_local_model(state: Path) -> bool:
+    """Whether the node stopped after a run had ended, and before its model was built."""
+    federated, local = state / FEDERATED, state / FILE
+    return federated.exists() and (
+        not local.exists() or LocalModel.load(local).run != LocalModel.load(federated).run
+    )
 
 
 def tune(federated: LocalModel, timeline: Timeline, holdout: Holdout) -> LocalModel:

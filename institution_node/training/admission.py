@@ -1,6 +1,7 @@
 """Entering a run in the ledger: its learners, and the noise that the owner's policy asks for."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,18 +9,18 @@ from numpy.typing import NDArray
 from flpadpm_proto.federation_pb2 import Plan
 from institution_node.policy import Policy, Refusal
 from privacy import dp_sgd
-from privacy.ledger import Budget, Hashes, Ledger, RunRecord
+from privacy.ledger import Budget, Entry, Hashes, Ledger, RunRecord
 from privacy.randomness import Randomness
 from privacy.spending import can_afford, lifetime_order
 
 log = logging.getLogger(__name__)
 
 
-def within_cap(ledger: Ledger, policy: Policy, learners: Hashes) -> NDArray[np.bool_]:
+def within_cap(earlier: Sequence[Entry], policy: Policy, learners: Hashes) -> NDArray[np.bool_]:
     if not policy.dp:
         return np.ones(len(learners), bool)
     return can_afford(
-        ledger,
+        earlier,
         learners,
         epsilon=policy.epsilon,
         delta=policy.delta,
@@ -27,12 +28,32 @@ def within_cap(ledger: Ledger, policy: Policy, learners: Hashes) -> NDArray[np.b
     )
 
 
+def budget_for(earlier: Sequence[Entry], policy: Policy, plan: Plan, learners: float) -> Budget:
+    """The plan sets the number of steps, and the noise follows from that and the policy alone."""
+    runs = [run for run, _ in earlier]
+    order = lifetime_order(runs, lifetime_epsilon=policy.lifetime_epsilon, delta=policy.delta)
+    calibration = dp_sgd.calibrate_run(
+        learners,
+        steps=dp_sgd.allowed_steps(plan.rounds, plan.local_steps),
+        epsilon=policy.epsilon,
+        delta=policy.delta,
+        order=order,
+    )
+    return Budget(
+        epsilon=policy.epsilon,
+        delta=policy.delta,
+        lifetime_epsilon=policy.lifetime_epsilon,
+        order=order,
+        calibration=calibration,
+    )
+
+
 def admit(
     ledger: Ledger, policy: Policy, record: RunRecord, plan: Plan, candidates: Hashes
 ) -> RunRecord:
     """Who sits out is settled first, since the count, and so the noise, depends on it."""
-    candidates = np.unique(candidates)
-    learners = candidates[within_cap(ledger, policy, candidates)]
+    earlier, candidates = ledger.entries(), np.unique(candidates)
+    learners = candidates[within_cap(earlier, policy, candidates)]
     if sitting_out := len(candidates) - len(learners):
         log.warning(
             "%d of %d learners have used up their lifetime budget and sit this run out. "
@@ -41,24 +62,8 @@ def admit(
             len(candidates),
         )
     if policy.dp and record.trains:
-        order = lifetime_order(
-            ledger.runs(), lifetime_epsilon=policy.lifetime_epsilon, delta=policy.delta
-        )
-        calibration = dp_sgd.calibrate_run(
-            dp_sgd.noised_count(len(learners), policy.epsilon, Randomness()),
-            steps=dp_sgd.allowed_steps(plan.rounds, plan.local_steps),
-            epsilon=policy.epsilon,
-            delta=policy.delta,
-            order=order,
-        )
-        budget = Budget(
-            epsilon=policy.epsilon,
-            delta=policy.delta,
-            lifetime_epsilon=policy.lifetime_epsilon,
-            order=order,
-            calibration=calibration,
-        )
-        record = record.model_copy(update={"budget": budget})
+        noised = dp_sgd.noised_count(len(learners), policy.epsilon, Randomness())
+        record = record.model_copy(update={"budget": budget_for(earlier, policy, plan, noised)})
     ledger.open_run(record, learners)
     return record
 

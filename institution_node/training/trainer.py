@@ -12,7 +12,7 @@ from privacy.mechanism import Calibration
 from privacy.per_example import clip_and_sum
 from privacy.randomness import Randomness
 
-_MOMENTUM = 0.9
+MOMENTUM = 0.9
 # A node with this ratio of signal to noise takes steps of half the plan's size. The mean of the
 # updates is unweighted, so a small node at full size would add more noise than it does signal.
 _HALF_STEP_SIGNAL = 1000.0
@@ -35,7 +35,7 @@ class Trainer:
         self._slot_table = slots.table(examples.timeline.logs.courses)
         self._private = calibration is not None
         groups = [{"params": group, "multiple": rate} for rate, group in model.rate_groups()]
-        self._optimizer: torch.optim.Optimizer = torch.optim.SGD(groups, momentum=_MOMENTUM)
+        self._optimizer: torch.optim.Optimizer = torch.optim.SGD(groups, momentum=MOMENTUM)
         if calibration is None:
             self._sample_rate = sample_rate(examples.learners)
             self._damping = 1.0

@@ -46,6 +46,8 @@ class Contributor:
         members: Members,
         *,
         min_threshold: int = MIN_MEMBERS,
+        private: bool = False,
+        require_private: bool = False,
     ) -> None:
         if update.size != context.length:
             raise ValueError(f"an update of {update.size} values for a model of {context.length}")
@@ -56,6 +58,7 @@ class Contributor:
         self._me = identity.certificate.fingerprint
         self._members = members_only(members)
         self._min_threshold = max(MIN_MEMBERS, min_threshold)
+        self._private, self._require_private = private, require_private
         self._seal_key = X25519PrivateKey.generate()
         self._mask_key = X25519PrivateKey.generate()
         self._seed = secrets.token_bytes(shamir.SECRET_BYTES)
@@ -127,6 +130,7 @@ class Contributor:
             mask_key=self._mask_key.public_key().public_bytes_raw(),
             seed_commitment=masks.commitment(self._seed),
             min_threshold=min(self._min_threshold, MAX_MEMBERS + 1),
+            private=self._private,
         )
         keys.signature = self._identity.sign(keys_statement(keys))
         return keys
@@ -139,6 +143,8 @@ class Contributor:
         for keys in listed.keys:
             if keys != own:
                 check_keys(keys, self._context, self._members)
+                if self._require_private and not keys.private:
+                    raise RoundAborted(Reason.PEER_WITHOUT_DP, self._members[keys.member].name)
         if own not in listed.keys:
             raise RoundAborted(Reason.LEFT_OUT)
         check_distinct_keys(listed.keys)

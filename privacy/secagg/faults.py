@@ -13,6 +13,7 @@ class Reason(Enum):
     BAD_SIGNATURE = "keys were not signed by their member"
     OTHER_ROUND = "keys were made for another run, round or attempt"
     OTHER_MODEL = "members were given different models or plans"
+    PEER_WITHOUT_DP = "a member of the round trains without differential privacy"
     BAD_KEY = "a key is weak, or is used twice"
     BAD_CIPHERTEXT = "a sealed share was altered, or was made for another list of members"
     MISSING_SHARE = "this node holds no share from a listed survivor"

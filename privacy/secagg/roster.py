@@ -51,6 +51,7 @@ def keys_statement(keys: SignedKeys) -> bytes:
         keys.mask_key,
         keys.seed_commitment,
         b"%d" % keys.min_threshold,
+        b"%d" % keys.private,
     )
 
 

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66lpadpm_proto/secagg.proto\x12\nflpadpm.v1\"\x90\x02\n\x0c\x43ontribution\x12&\n\x04keys\x18\x01 \x01(\x0b\x32\x16.flpadpm.v1.SignedKeysH\x00\x12*\n\x06shares\x18\x02 \x01(\x0b\x32\x18.flpadpm.v1.SealedSharesH\x00\x12*\n\x06masked\x18\x03 \x01(\x0b\x32\x18.flpadpm.v1.MaskedUpdateH\x00\x12\x30\n\x0c\x63onfirmation\x18\x04 \x01(\x0b\x32\x18.flpadpm.v1.ConfirmationH\x00\x12.\n\x08revealed\x18\x05 \x01(\x0b\x32\x1a.flpadpm.v1.RevealedSharesH\x00\x12\x15\n\rroster_digest\x18\x06 \x01(\x0c\x42\x07\n\x05stage\"\xc0\x01\n\x0bInstruction\x12$\n\x06roster\x18\x01 \x01(\x0b\x32\x12.flpadpm.v1.RosterH\x00\x12*\n\x06shares\x18\x02 \x01(\x0b\x32\x18.flpadpm.v1.SealedSharesH\x00\x12*\n\tsurvivors\x18\x03 \x01(\x0b\x32\x15.flpadpm.v1.SurvivorsH\x00\x12*\n\tunmasking\x18\x04 \x01(\x0b\x32\x15.flpadpm.v1.UnmaskingH\x00\x42\x07\n\x05stage\"\xb0\x01\n\nSignedKeys\x12\x0e\n\x06member\x18\x01 \x01(\x0c\x12\x16\n\x0e\x61ttempt_digest\x18\x02 \x01(\x0c\x12\x13\n\x0btask_digest\x18\x03 \x01(\x0c\x12\x10\n\x08seal_key\x18\x04 \x01(\x0c\x12\x10\n\x08mask_key\x18\x05 \x01(\x0c\x12\x17\n\x0fseed_commitment\x18\x06 \x01(\x0c\x12\x15\n\rmin_threshold\x18\x07 \x01(\r\x12\x11\n\tsignature\x18\x08 \x01(\x0c\".\n\x06Roster\x12$\n\x04keys\x18\x01 \x03(\x0b\x32\x16.flpadpm.v1.SignedKeys\"/\n\x0bSealedShare\x12\x0c\n\x04peer\x18\x01 \x01(\x0c\x12\x12\n\nciphertext\x18\x02 \x01(\x0c\"7\n\x0cSealedShares\x12\'\n\x06shares\x18\x01 \x03(\x0b\x32\x17.flpadpm.v1.SealedShare\"\x1d\n\x0cMaskedUpdate\x12\r\n\x05words\x18\x01 \x01(\x0c\"\x1c\n\tSurvivors\x12\x0f\n\x07members\x18\x01 \x03(\x0c\"1\n\x0c\x43onfirmation\x12\x0e\n\x06member\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"<\n\tUnmasking\x12/\n\rconfirmations\x18\x01 \x03(\x0b\x32\x18.flpadpm.v1.Confirmation\"L\n\rRevealedShare\x12\r\n\x05owner\x18\x01 \x01(\x0c\x12\x0e\n\x04seed\x18\x02 \x01(\x0cH\x00\x12\x12\n\x08mask_key\x18\x03 \x01(\x0cH\x00\x42\x08\n\x06secret\";\n\x0eRevealedShares\x12)\n\x06shares\x18\x01 \x03(\x0b\x32\x19.flpadpm.v1.RevealedShareb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66lpadpm_proto/secagg.proto\x12\nflpadpm.v1\"\x90\x02\n\x0c\x43ontribution\x12&\n\x04keys\x18\x01 \x01(\x0b\x32\x16.flpadpm.v1.SignedKeysH\x00\x12*\n\x06shares\x18\x02 \x01(\x0b\x32\x18.flpadpm.v1.SealedSharesH\x00\x12*\n\x06masked\x18\x03 \x01(\x0b\x32\x18.flpadpm.v1.MaskedUpdateH\x00\x12\x30\n\x0c\x63onfirmation\x18\x04 \x01(\x0b\x32\x18.flpadpm.v1.ConfirmationH\x00\x12.\n\x08revealed\x18\x05 \x01(\x0b\x32\x1a.flpadpm.v1.RevealedSharesH\x00\x12\x15\n\rroster_digest\x18\x06 \x01(\x0c\x42\x07\n\x05stage\"\xc0\x01\n\x0bInstruction\x12$\n\x06roster\x18\x01 \x01(\x0b\x32\x12.flpadpm.v1.RosterH\x00\x12*\n\x06shares\x18\x02 \x01(\x0b\x32\x18.flpadpm.v1.SealedSharesH\x00\x12*\n\tsurvivors\x18\x03 \x01(\x0b\x32\x15.flpadpm.v1.SurvivorsH\x00\x12*\n\tunmasking\x18\x04 \x01(\x0b\x32\x15.flpadpm.v1.UnmaskingH\x00\x42\x07\n\x05stage\"\xc1\x01\n\nSignedKeys\x12\x0e\n\x06member\x18\x01 \x01(\x0c\x12\x16\n\x0e\x61ttempt_digest\x18\x02 \x01(\x0c\x12\x13\n\x0btask_digest\x18\x03 \x01(\x0c\x12\x10\n\x08seal_key\x18\x04 \x01(\x0c\x12\x10\n\x08mask_key\x18\x05 \x01(\x0c\x12\x17\n\x0fseed_commitment\x18\x06 \x01(\x0c\x12\x15\n\rmin_threshold\x18\x07 \x01(\r\x12\x11\n\tsignature\x18\x08 \x01(\x0c\x12\x0f\n\x07private\x18\t \x01(\x08\".\n\x06Roster\x12$\n\x04keys\x18\x01 \x03(\x0b\x32\x16.flpadpm.v1.SignedKeys\"/\n\x0bSealedShare\x12\x0c\n\x04peer\x18\x01 \x01(\x0c\x12\x12\n\nciphertext\x18\x02 \x01(\x0c\"7\n\x0cSealedShares\x12\'\n\x06shares\x18\x01 \x03(\x0b\x32\x17.flpadpm.v1.SealedShare\"\x1d\n\x0cMaskedUpdate\x12\r\n\x05words\x18\x01 \x01(\x0c\"\x1c\n\tSurvivors\x12\x0f\n\x07members\x18\x01 \x03(\x0c\"1\n\x0c\x43onfirmation\x12\x0e\n\x06member\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"<\n\tUnmasking\x12/\n\rconfirmations\x18\x01 \x03(\x0b\x32\x18.flpadpm.v1.Confirmation\"L\n\rRevealedShare\x12\r\n\x05owner\x18\x01 \x01(\x0c\x12\x0e\n\x04seed\x18\x02 \x01(\x0cH\x00\x12\x12\n\x08mask_key\x18\x03 \x01(\x0cH\x00\x42\x08\n\x06secret\";\n\x0eRevealedShares\x12)\n\x06shares\x18\x01 \x03(\x0b\x32\x19.flpadpm.v1.RevealedShareb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,23 +36,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_INSTRUCTION']._serialized_start=318
   _globals['_INSTRUCTION']._serialized_end=510
   _globals['_SIGNEDKEYS']._serialized_start=513
-  _globals['_SIGNEDKEYS']._serialized_end=689
-  _globals['_ROSTER']._serialized_start=691
-  _globals['_ROSTER']._serialized_end=737
-  _globals['_SEALEDSHARE']._serialized_start=739
-  _globals['_SEALEDSHARE']._serialized_end=786
-  _globals['_SEALEDSHARES']._serialized_start=788
-  _globals['_SEALEDSHARES']._serialized_end=843
-  _globals['_MASKEDUPDATE']._serialized_start=845
-  _globals['_MASKEDUPDATE']._serialized_end=874
-  _globals['_SURVIVORS']._serialized_start=876
-  _globals['_SURVIVORS']._serialized_end=904
-  _globals['_CONFIRMATION']._serialized_start=906
-  _globals['_CONFIRMATION']._serialized_end=955
-  _globals['_UNMASKING']._serialized_start=957
-  _globals['_UNMASKING']._serialized_end=1017
-  _globals['_REVEALEDSHARE']._serialized_start=1019
-  _globals['_REVEALEDSHARE']._serialized_end=1095
-  _globals['_REVEALEDSHARES']._serialized_start=1097
-  _globals['_REVEALEDSHARES']._serialized_end=1156
+  _globals['_SIGNEDKEYS']._serialized_end=706
+  _globals['_ROSTER']._serialized_start=708
+  _globals['_ROSTER']._serialized_end=754
+  _globals['_SEALEDSHARE']._serialized_start=756
+  _globals['_SEALEDSHARE']._serialized_end=803
+  _globals['_SEALEDSHARES']._serialized_start=805
+  _globals['_SEALEDSHARES']._serialized_end=860
+  _globals['_MASKEDUPDATE']._serialized_start=862
+  _globals['_MASKEDUPDATE']._serialized_end=891
+  _globals['_SURVIVORS']._serialized_start=893
+  _globals['_SURVIVORS']._serialized_end=921
+  _globals['_CONFIRMATION']._serialized_start=923
+  _globals['_CONFIRMATION']._serialized_end=972
+  _globals['_UNMASKING']._serialized_start=974
+  _globals['_UNMASKING']._serialized_end=1034
+  _globals['_REVEALEDSHARE']._serialized_start=1036
+  _globals['_REVEALEDSHARE']._serialized_end=1112
+  _globals['_REVEALEDSHARES']._serialized_start=1114
+  _globals['_REVEALEDSHARES']._serialized_end=1173
 # @@protoc_insertion_point(module_scope)

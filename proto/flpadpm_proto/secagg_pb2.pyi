@@ -115,6 +115,7 @@ class SignedKeys(_message.Message):
     SEED_COMMITMENT_FIELD_NUMBER: _builtins.int
     MIN_THRESHOLD_FIELD_NUMBER: _builtins.int
     SIGNATURE_FIELD_NUMBER: _builtins.int
+    PRIVATE_FIELD_NUMBER: _builtins.int
     member: _builtins.bytes
     attempt_digest: _builtins.bytes
     """of the run, round and attempt"""
@@ -129,6 +130,8 @@ class SignedKeys(_message.Message):
     min_threshold: _builtins.int
     """the least that the member's policy allows"""
     signature: _builtins.bytes
+    private: _builtins.bool
+    """whether the member declares that it trains with DP"""
     def __init__(
         self,
         *,
@@ -140,10 +143,11 @@ class SignedKeys(_message.Message):
         seed_commitment: _builtins.bytes = ...,
         min_threshold: _builtins.int = ...,
         signature: _builtins.bytes = ...,
+        private: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_digest", b"attempt_digest", "mask_key", b"mask_key", "member", b"member", "min_threshold", b"min_threshold", "seal_key", b"seal_key", "seed_commitment", b"seed_commitment", "signature", b"signature", "task_digest", b"task_digest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_digest", b"attempt_digest", "mask_key", b"mask_key", "member", b"member", "min_threshold", b"min_threshold", "private", b"private", "seal_key", b"seal_key", "seed_commitment", b"seed_commitment", "signature", b"signature", "task_digest", b"task_digest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -38,6 +38,10 @@ class Light:
         self.min_threshold = min_threshold
         self.declaration = Declaration(guarantee=Guarantee(epsilon=3, delta=1e-6), **declared)
         self.run, self.rounds, self.shown, self.finals = None, [], [], {}
+        self.requires_dp, self.notes = False, []
+
+    def note(self, event, **facts):
+        self.notes.append((event, facts))
 
     def declare(self):
         return self.declaration

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 
+from coordinator.cli import app
 from flpadpm_proto.federation_pb2 import LABEL_INACTIVITY, LABEL_OUTCOME
 from institution_node import client
 from institution_node.policy import Refusal
 from models.catalogue import PARAMETER_BOUND
 from privacy.secagg import Reason, RoundAborted
+from tests.commands import invoke, invoke_json
 from tests.coordinator.federation import (
     INITIAL,
     PATIENCE,
@@ -244,3 +246,28 @@ def test_the_run_ends_early_when_allowances_run_out(federation, caplog):
     for node in nodes.values():
         assert_moved_by(node.final, federation.sums())
     assert "ends after 3 of 10 rounds" in caplog.text
+
+
+def test_a_node_that_requires_dp_of_its_peers_sends_no_update_beside_one_without(federation):
+    nodes = lights("abcde")
+    nodes["a"].declaration.ClearField("guarantee")
+    nodes["e"].requires_dp = True
+    federation.serve(**nodes)
+    federation.run(rounds=2)
+    with pytest.raises(Refusal, match=r"requires DP of its peers.*\(a\)"):
+        federation.await_nodes("e")
+    assert federation.sums() == ["abcd"] * 2
+    assert [event for event, _ in nodes["e"].notes] == ["refused a run"]
+    assert [(facts["round"], facts["to"]) for _, facts in nodes["b"].notes] == [
+        (1, "coordinator"),
+        (2, "coordinator"),
+    ]
+
+    report = invoke_json(app, "privacy-report", "--state", federation.state)
+    assert report["weakest"] == {"name": "a", "epsilon": None, "delta": None}
+    members = {member["name"]: member for member in report["runs"][0]["members"]}
+    assert [members["b"][key] for key in ("epsilon", "asked", "in_sums")] == [3, 2, 2]
+    assert [members["e"][key] for key in ("standing", "asked", "in_sums")] == ["refused", 1, 0]
+    assert "e refused: This node's policy" in invoke(
+        app, "privacy-report", "--state", federation.state
+    )

@@ -13,13 +13,13 @@ from privacy.randomness import Randomness
 )
 def test_known_values_of_epsilon(rate, noise, steps, expected):
     mechanism = Mechanism(noise_multiplier=noise, sample_rate=rate, steps=steps)
-    assert epsilon_of([mechanism], delta=1e-5, about=expected) == pytest.approx(expected, abs=1e-3)
+    assert epsilon_of((mechanism,), delta=1e-5, about=expected) == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize(("learners", "epsilon"), [(50, 0.2), (400, 3), (8000, 3)])
 def test_calibration_nearly_uses_up_epsilon_and_stays_within_the_reserve(learners, epsilon):
     run = dp_sgd.calibrate_run(learners, steps=110, epsilon=epsilon, delta=1e-6, order=4.5)
-    both = [run.count, run.training]
+    both = (run.count, run.training)
     assert 0.9 * epsilon < epsilon_of(both, delta=1e-6, about=epsilon) <= epsilon
     assert renyi_of(both, order=4.5) <= lifetime.reserve(epsilon, 1e-6, 4.5)
 

@@ -79,11 +79,11 @@ def test_outcomes_are_tuned_on_whatever_the_run_used_and_the_model_survives_savi
     model, timeline, holdout = untuned(synthetic_logs(300), label=Label("inactivity"))
     tuned = tune(model, timeline, holdout)
     assert tuned.label == Label("outcome")
-    tuned.save(tmp_path)
-    assert predict(LocalModel.load(tmp_path), timeline).equals(predict(tuned, timeline))
+    tuned.save(tmp_path / FILE)
+    assert predict(LocalModel.load(tmp_path / FILE), timeline).equals(predict(tuned, timeline))
     (tmp_path / FILE).write_bytes((tmp_path / FILE).read_bytes()[:-9])
     with pytest.raises(Failure, match="is damaged"):
-        LocalModel.load(tmp_path)
+        LocalModel.load(tmp_path / FILE)
 
 
 def test_test_learners_labels_reach_the_final_model_and_never_the_one_that_is_measured():

@@ -1,0 +1,74 @@
+"""Taking one learner out of all that a node has made from its logs."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from institution_node.logs.folder import load_logs
+from institution_node.state import CACHE
+from presentation.failure import BadInput
+from presentation.files import replacing
+from presentation.frames import remove_rows
+from privacy.audit import WROTE, AuditLog
+from privacy.state_folder import locked
+
+OPT_OUTS = "excluded-on-request.csv"
+
+
+@dataclass(frozen=True)
+class Erasure:
+    enrolments: int
+    opt_outs: Path
+    outputs: dict[str, int]  # the rows taken out of each file
+    model_rebuilt: bool
+
+
+def erase(learner: str, data: Path, state: Path) -> Erasure:
+    """Safe to repeat. The ledger keeps a keyed hash, lest the learner's budget start again."""
+    learner, audit = learner.strip(), AuditLog(state)
+    with locked(state):
+        enrolments = load_logs(data).enrolments.filter(learner=learner).height
+        written = {Path(entry["file"]) for entry in audit.entries() if entry["event"] == WROTE}
+        outputs = {
+            str(path): remove_rows(path, "learner", learner)
+            for path in sorted(written)
+            if path.exists()
+        }
+        listed = _listed(data / OPT_OUTS)
+        if not enrolments and not any(outputs.values()) and learner not in listed:
+            raise BadInput(
+                f"No learner in {data} or in the node's outputs has that id. Give it as the "
+                "`learner` column of a risk list spells it."
+            )
+        if learner not in listed:
+            with replacing(data / OPT_OUTS) as file:
+                pl.DataFrame({"learner": [*listed, learner]}).write_csv(file)
+        if (state / CACHE).exists():
+            shutil.rmtree(state / CACHE)
+        rebuilt = _rebuild_model(data, state)
+        audit.record(
+            "erased a learner",
+            enrolments=enrolments,
+            rows=sum(outputs.values()),
+            model_rebuilt=rebuilt,
+        )
+    return Erasure(enrolments, data / OPT_OUTS, outputs, rebuilt)
+
+
+def _listed(path: Path) -> list[str]:
+    return pl.read_csv(path, infer_schema=False)["learner"].to_list() if path.exists() else []
+
+
+def _rebuild_model(data: Path, state: Path) -> bool:
+    """The local model was tuned on the learner without noise, so it is tuned afresh."""
+    from institution_node.examples.timeline import Timeline
+    from institution_node.scoring.local_model import FEDERATED
+    from institution_node.scoring.tuning import build_local_model
+    from institution_node.training.device import prepare_device
+
+    if not (state / FEDERATED).exists():
+        return False
+    build_local_model(state, Timeline(load_logs(data)), prepare_device("cpu"))
+    return True

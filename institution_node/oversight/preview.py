@@ -1,0 +1,83 @@
+"""What a run would cost, worked out without spending or storing anything."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flpadpm_proto.federation_pb2 import LABEL_OUTCOME, Plan
+from institution_node.examples.holdout import hash_ids, hold_out
+from institution_node.examples.labelled import Examples
+from institution_node.examples.readiness import own_label
+from institution_node.examples.timeline import Timeline
+from institution_node.logs.folder import load_logs
+from institution_node.policy import Refusal
+from institution_node.settings import load_settings
+from institution_node.state import has_state
+from institution_node.training.admission import budget_for, within_cap
+from models.catalogue import DEFAULT_HORIZON_DAYS, SCHEDULES
+from presentation.failure import BadInput
+from privacy.dp_sgd import MIN_LEARNERS
+from privacy.ledger import Ledger, RunRecord, now
+from privacy.report import guarantees
+
+
+def preview(
+    data: Path,
+    state: Path,
+    *,
+    model: str,
+    rounds: int,
+    local_steps: int | None,
+    epsilon: float | None,
+) -> dict[str, Any]:
+    """The most that the run could cost, with every repeated round that it is allowed."""
+    settings = load_settings(data)
+    policy = settings.privacy.overridden(epsilon=epsilon, no_dp=False)
+    steps = local_steps or (SCHEDULES[model].local_steps if model in SCHEDULES else 1)
+    plan = Plan(
+        model=model,
+        rounds=rounds,
+        local_steps=steps,
+        label=LABEL_OUTCOME,
+        horizon_days=DEFAULT_HORIZON_DAYS,
+    )
+    try:
+        policy.check(plan)
+    except Refusal as refusal:
+        raise BadInput(f"The node would refuse this run. {refusal}") from None
+
+    ledger = Ledger(state) if has_state(state) else None
+    earlier = ledger.entries() if ledger else []
+    timeline = Timeline(load_logs(data, settings))
+    ids = timeline.logs.enrolments["learner"]
+    trained = Examples(timeline, own_label(timeline), hold_out(ids).training).enrolments
+    candidates = np.unique(hash_ids(ids.gather(trained), key=ledger.key if ledger else b""))
+    learners = candidates[within_cap(earlier, policy, candidates)]
+    budget = (
+        budget_for(earlier, policy, plan, max(len(learners), MIN_LEARNERS)) if policy.dp else None
+    )
+    run = RunRecord(
+        id="planned",
+        plan={"model": model, "rounds": rounds, "local_steps": steps},
+        coordinator="",
+        inferred=timeline.logs.inferred,
+        trains=True,
+        budget=budget,
+        joined=now(),
+        steps=budget.calibration.training.steps if budget else rounds * steps,
+    )
+    after = guarantees(
+        [*earlier, (run, learners)],
+        epsilon=policy.epsilon,
+        delta=policy.delta,
+        cap=policy.lifetime_epsilon,
+    )
+    return {
+        "run": {
+            key: after["runs"][-1][key]
+            for key in ("plan", "learners", "epsilon", "delta", "mechanisms")
+        },
+        "sitting_out": len(candidates) - len(learners),
+        "after": {key: after[key] for key in ("epsilon", "delta", "lifetime")},
+    }

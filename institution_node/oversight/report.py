@@ -1,0 +1,51 @@
+"""A node's privacy report: its ledger's guarantees, and what its audit log says was sent."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from institution_node.policy import Policy
+from institution_node.settings import load_settings
+from privacy.audit import SENT, AuditLog
+from privacy.identity import Identity, Role
+from privacy.ledger import Ledger, now
+
+
+def privacy_report(state: Path, data: Path | None) -> dict[str, Any]:
+    ledger, audit = Ledger(state), AuditLog(state)
+    audit.check_ledger(ledger)
+    policy = policy_in_force(ledger, data)
+    from privacy.report import guarantees  # Opacus takes seconds to import.
+
+    report = guarantees(
+        ledger.entries(), epsilon=policy.epsilon, delta=policy.delta, cap=policy.lifetime_epsilon
+    )
+    entries = audit.entries()
+    for run in report["runs"]:
+        run["sent"] = _sent([e for e in entries if e["event"] == SENT and e["run"] == run["id"]])
+    named = Identity.exists(state)
+    return report | {
+        "institution": Identity.open(state, None, Role.MEMBER).certificate.name if named else "",
+        "written": now().isoformat(),
+        "software": f"flpadpm {version('flpadpm')}",
+        "audit_log": {"entries": len(entries), "first_break": audit.first_break()},
+    }
+
+
+def policy_in_force(ledger: Ledger, data: Path | None) -> Policy:
+    """The data folder's policy or, without one, that of the latest run with DP."""
+    if data:
+        return load_settings(data).privacy
+    budgets = [run.budget for run in ledger.runs() if run.budget]
+    fields = {"epsilon", "delta", "lifetime_epsilon"}
+    return Policy.model_validate(budgets[-1].model_dump(include=fields) if budgets else {})
+
+
+def _sent(entries: list[dict[str, Any]]) -> dict[str, Any]:
+    return {
+        "updates": len(entries),
+        "bytes": sum(entry["bytes"] for entry in entries),
+        "to": sorted({entry["to"] for entry in entries}),
+        "first": entries[0]["time"] if entries else None,
+        "last": entries[-1]["time"] if entries else None,
+    }
