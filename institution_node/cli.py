@@ -12,7 +12,7 @@ from presentation import command
 from presentation.command import JsonFlag, option
 from presentation.failure import BadInput
 from presentation.files import write_text
-from presentation.terminal import print_json, say
+from presentation.terminal import messages, print_json, say
 
 if TYPE_CHECKING:
     from institution_node.scoring.trained_node import TrainedNode
@@ -76,18 +76,25 @@ def check(
     counts: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Write the daily counts there.")
     ] = None,
+    draft: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draft courses.csv and breaks.csv there.")
+    ] = None,
     state: State = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Say what was read from the data folder, what was left out, and why."""
     from institution_node import check as checking
     from institution_node.logs.folder import load_logs
-    from institution_node.state import note_output, state_for
+    from institution_node.state import CACHE, note_output, state_for
     from presentation.frames import write_frame
 
-    logs = load_logs(data)
+    state = state_for(state, data)
+    logs = load_logs(data, cache=state / CACHE)
+    if draft:
+        for path in checking.write_drafts(logs, draft):
+            messages.print(f"Wrote a draft to {path}")
     if counts:
-        note_output(state_for(state, data), counts)
+        note_output(state, counts)
         write_frame(checking.daily_counts(logs), counts)
     (print_json if as_json else checking.show)(checking.summarise(logs))
 
@@ -118,7 +125,8 @@ def predict(
     note_output(existing_state(state, data), out)
     write_frame(risks, out)
     if as_json:
-        print_json({"out": out, "enrolments": len(risks), "predicts": str(node.model.label)})
+        facts = {"predicts": str(node.model.label), "export_age_days": node.export_age()}
+        print_json({"out": out, "enrolments": len(risks)} | facts)
     else:
         say(f"Wrote {len(risks):,} enrolments to {out}. Risk means {node.model.label}.")
 
@@ -198,9 +206,9 @@ def erase(
 ) -> None:
     """Take one learner out of the node's cache, outputs and local model, and of all later work."""
     from institution_node.oversight import erasure
-    from institution_node.state import existing_state
+    from institution_node.state import state_for
 
-    done = erasure.erase(learner, data, existing_state(state, data))
+    done = erasure.erase(learner, data, state_for(state, data))
     if as_json:
         print_json(asdict(done))
         return
@@ -230,9 +238,10 @@ def init(
 
 def _trained_node(data: Path, state: Path | None) -> "TrainedNode":
     from institution_node.logs.folder import load_logs
-    from institution_node.state import existing_state
+    from institution_node.state import CACHE, existing_state
 
-    state, logs = existing_state(state, data), load_logs(data)
+    state = existing_state(state, data)
+    logs = load_logs(data, cache=state / CACHE)
     from institution_node.scoring.trained_node import TrainedNode
 
     return TrainedNode.open(logs, state)

@@ -46,7 +46,7 @@ def serve(options: Options) -> None:
     membership = Membership(options.federation or default_folder())
     with locked(state):
         seen = _stamps(options.data)
-        settings, logs = _read(options)
+        settings, logs = _read(options, state)
         name = options.name or (
             None if Identity.exists(state) else _name(settings, options.data, state)
         )
@@ -73,7 +73,7 @@ def serve(options: Options) -> None:
             )
             if seen != (seen := _stamps(options.data)):
                 log.info("%s has changed, and is read again.", options.data)
-                node = _node(options, *_read(options), ledger, membership)
+                node = _node(options, *_read(options, state), ledger, membership)
             try:
                 take_part(
                     node, address=options.coordinator, identity=identity, membership=membership
@@ -114,10 +114,11 @@ def _name(settings: Settings, data: Path, state: Path) -> str:
     return "-".join([*words, states.digest(state)[:4]])[-40:].lstrip("-")
 
 
-def _read(options: Options) -> tuple[Settings, Logs]:
+def _read(options: Options, state: Path) -> tuple[Settings, Logs]:
     settings = load_settings(options.data)
     policy = settings.privacy.overridden(epsilon=options.epsilon, no_dp=options.no_dp)
-    return settings.model_copy(update={"privacy": policy}), load_logs(options.data, settings)
+    logs = load_logs(options.data, settings, cache=state / states.CACHE)
+    return settings.model_copy(update={"privacy": policy}), logs
 
 
 def _node(

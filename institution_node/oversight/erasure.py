@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from institution_node.logs.folder import load_logs
-from institution_node.state import CACHE
+from institution_node.state import CACHE, has_state
 from presentation.failure import BadInput
 from presentation.files import replacing
 from presentation.frames import remove_rows
@@ -48,12 +48,9 @@ def erase(learner: str, data: Path, state: Path) -> Erasure:
         if (state / CACHE).exists():
             shutil.rmtree(state / CACHE)
         rebuilt = _rebuild_model(data, state)
-        audit.record(
-            "erased a learner",
-            enrolments=enrolments,
-            rows=sum(outputs.values()),
-            model_rebuilt=rebuilt,
-        )
+        if has_state(state):
+            rows = sum(outputs.values())
+            audit.record("erased a learner", enrolments=enrolments, rows=rows)
     return Erasure(enrolments, data / OPT_OUTS, outputs, rebuilt)
 
 

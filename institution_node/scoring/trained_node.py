@@ -33,6 +33,9 @@ class TrainedNode:
                 raise BadInput(f"'{as_of}' is not a date. Write it as YYYY-MM-DD.") from None
         return prediction.predict(self.model, self.timeline, as_of=as_of, day=day)
 
+    def export_age(self) -> int:
+        return prediction.export_age(self.timeline.logs)
+
     def evaluate(self) -> dict[str, Any]:
         found = evaluation.evaluate(self.model, self.timeline)
         return {"verdict": verdict.verdict(found), "cautions": verdict.cautions(found)} | found
