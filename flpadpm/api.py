@@ -35,13 +35,13 @@ class Logs:
     @property
     def enrolments(self) -> pd.DataFrame:
         """`learner`, `course`, `enrolled`, `withdrawn` and `dropout`."""
-        table = self._read.enrolments.drop("listed").to_pandas()
+        table = self._read.with_own_ids(self._read.enrolments).drop("listed").to_pandas()
         return table.astype({"dropout": "boolean"})
 
     @property
     def courses(self) -> pd.DataFrame:
-        """`course`, `start`, `end`, `family` and `subject`."""
-        return self._read.courses.to_pandas()
+        """`course`, `start`, `end`, `family` and `subject`, with a row for each run."""
+        return self._read.with_own_ids(self._read.courses).to_pandas()
 
     def summary(self) -> dict[str, Any]:
         """What `institution_node check --json` prints."""

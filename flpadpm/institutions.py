@@ -41,8 +41,9 @@ def with_courses(logs: Logs, courses: pl.DataFrame) -> Logs:
     """The part of `logs` that concerns these rows of its courses."""
     names = courses["course"].implode()
     kept = with_enrolments(logs, logs.enrolments["course"].is_in(names))
-    breaks = logs.breaks.filter(pl.col("course").is_null() | pl.col("course").is_in(names))
-    return replace(kept, courses=courses.sort("course"), breaks=breaks)
+    own = pl.col("course").is_null() | pl.col("course").is_in(names)
+    breaks, gaps = logs.breaks.filter(own), logs.gaps.filter(own)
+    return replace(kept, courses=courses.sort("course"), breaks=breaks, gaps=gaps)
 
 
 def with_enrolments(logs: Logs, keep: pl.Series) -> Logs:
@@ -56,8 +57,9 @@ def with_enrolments(logs: Logs, keep: pl.Series) -> Logs:
 
 
 def write_folder(logs: Logs, folder: Path) -> None:
-    """Save `logs` in the plain layout."""
+    """Save `logs` in the plain layout, with an id of its own for each run."""
     folder.mkdir(parents=True)
+    logs = replace(logs, later_runs={})
     daily_counts(logs).rename({"date": "time"}).write_parquet(folder / "activity.parquet")
     tables = {
         "courses": logs.courses,

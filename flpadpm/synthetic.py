@@ -97,12 +97,12 @@ def _assemble(
         "learner", "course", "dropout", enrolled=no_date, withdrawn=no_date, listed=True
     )
     counts = activity.join(enrolments.with_row_index("enrolment"), on=["learner", "course"])
-    stretches = pl.DataFrame(schema={"start": pl.Date, "end": pl.Date})
+    stretches = pl.DataFrame(schema={"start": pl.Date, "end": pl.Date, "course": pl.String})
     return Logs(
         enrolments=enrolments,
         counts=counts.select("enrolment", "date", "action", "count").sort(pl.exclude("count")),
         courses=courses.with_columns(subject="family").sort("course"),
-        breaks=stretches.with_columns(course=pl.Series([], dtype=pl.String)),
+        breaks=stretches,
         gaps=stretches,
         first_day=_TERM_STARTS[0],
         last_day=last_day,

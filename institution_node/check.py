@@ -2,21 +2,38 @@
 
 from collections import Counter
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from institution_node.logs.drafts import draft_tables
 from institution_node.logs.tables import Logs
 from institution_node.settings import FILE_NAME
+from presentation.failure import BadInput
+from presentation.frames import write_frame
 from presentation.terminal import print_table, say
 
-_SHOWN_ACTIONS = 15
+_SHOWN_ACTIONS, _SHOWN_STRETCHES = 15, 20
 
 
 def daily_counts(logs: Logs) -> pl.DataFrame:
     """Give the counts that the model will see, by learner, course, date and action."""
-    owners = logs.enrolments.select("learner", "course")[logs.counts["enrolment"]]
+    owners = logs.with_own_ids(logs.enrolments.select("learner", "course"))[
+        logs.counts["enrolment"]
+    ]
     return owners.hstack(logs.counts.select("date", pl.col("action").cast(pl.String), "count"))
+
+
+def write_drafts(logs: Logs, folder: Path) -> list[Path]:
+    """Write `courses.draft.csv` and `breaks.draft.csv`, where there is something to propose."""
+    drafts = {folder / f"{name}.draft.csv": table for name, table in draft_tables(logs).items()}
+    for path in drafts:
+        if path.exists():
+            raise BadInput(f"{path} exists, and may hold corrections. Rename or delete it first.")
+    for path, table in drafts.items():
+        write_frame(table, path)
+    return list(drafts)
 
 
 def summarise(logs: Logs) -> dict[str, Any]:
@@ -38,9 +55,10 @@ def summarise(logs: Logs) -> dict[str, Any]:
         "labelled": len(labels),
         "unlabelled": logs.enrolments.height - len(labels),
         "dropout_rate": labels.mean(),
-        "courses": _records(_courses(logs)),
-        "breaks": _records(logs.breaks),
-        "gaps": _records(logs.gaps),
+        "courses": _records(logs.with_own_ids(_courses(logs))),
+        "breaks": _records(logs.with_own_ids(logs.breaks).unique(maintain_order=True)),
+        "gaps": _records(logs.with_own_ids(logs.gaps)),
+        "drafts": {name: _records(table) for name, table in draft_tables(logs).items()},
         "inferred": list(logs.inferred),
     }
 
@@ -94,8 +112,16 @@ def show(summary: dict[str, Any]) -> None:
             + ("" if rate is None else f" The dropout rate is {rate:.1%}.")
         )
     say(f"Breaks: {_stretches(summary['breaks'])}.")
-    say(f"Gaps in the export: {_stretches(summary['gaps'])}.")
+    say(f"Gaps in the export: {_stretches(summary['gaps'], by_course=True)}.")
     say(f"Inferred from activity: {', '.join(summary['inferred'])}.")
+    for name, rows in summary["drafts"].items():
+        say(f"\nThe activity suggests these rows for {name}.csv. They are not in use.")
+        print_table([column.capitalize() for column in rows[0]], (row.values() for row in rows))
+    if summary["drafts"]:
+        say(
+            "`check --draft DIR` writes them. To confirm a draft, correct it, take `.draft` out of "
+            "its name and put it in the data folder."
+        )
 
 
 def _show_courses(courses: list[dict[str, Any]]) -> None:
@@ -128,5 +154,16 @@ def _listed(counts: dict[str, int]) -> str:
     return ", ".join(f"{name}: {count:,}" for name, count in counts.items())
 
 
-def _stretches(rows: list[dict[str, Any]]) -> str:
-    return ", ".join(dict.fromkeys(f"{row['start']} to {row['end']}" for row in rows)) or "none"
+def _stretches(rows: list[dict[str, Any]], *, by_course: bool = False) -> str:
+    spans = list(
+        dict.fromkeys(
+            f"{row['start']} to {row['end']}"
+            + (f" in {row['course']}" if by_course and row["course"] else "")
+            for row in rows
+        )
+    )
+    if len(spans) > _SHOWN_STRETCHES:
+        spans[_SHOWN_STRETCHES:] = [
+            f"and {len(spans) - _SHOWN_STRETCHES:,} more, which --json lists"
+        ]
+    return ", ".join(spans) or "none"

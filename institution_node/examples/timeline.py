@@ -49,6 +49,7 @@ class Timeline:
             self.dated, start, np.where(first_event == NEVER, enrolled, first_event)
         )
         self.end = day_numbers(courses["end"], NEVER)[self.course]
+        self._covered_from = self.working_days.covered_from(self.calendar, self.start)
 
     def _index_activity(self, counts: pl.DataFrame) -> Ints:
         """Keep a row of log counts for each active working day, and return the first events."""
@@ -83,7 +84,7 @@ class Timeline:
         windows[example, self._keys[rows] - last[example] + WINDOW_DAYS - 1] = self._rows[rows]
 
         # Days before the export look empty, as those before a course's start do.
-        day = cutoffs - np.maximum(self.start[enrolments], self.working_days.first) + 1
+        day = cutoffs - self._covered_from[enrolments] + 1
         timing = np.stack([day, self.end[enrolments] - cutoffs], 1).clip(0, 1000)
         return Inputs(torch.from_numpy(windows), torch.tensor(timing).float(), torch.tensor(slots))
 

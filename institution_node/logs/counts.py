@@ -1,9 +1,13 @@
 """Merging the files' daily counts into one sorted table, in little more memory than it takes."""
 
+from collections.abc import Iterator
+
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from institution_node.logs import keys
-from institution_node.logs.tables import ACTION
+from institution_node.logs.tables import ACTION, Logs
 
 _SLOTS = keys.PAIR_SLOTS
 
@@ -11,11 +15,7 @@ _SLOTS = keys.PAIR_SLOTS
 def numbered_counts(cells: list[pl.DataFrame], numbers: pl.DataFrame) -> pl.DataFrame:
     """Give `Logs.counts`. `numbers` has each `pair`'s `enrolment`. Uses up `cells` as it goes."""
     number = keys.PAIR.replace_strict(numbers["pair"], numbers["enrolment"].cast(pl.UInt64))
-    key = number * _SLOTS + keys.KEY % _SLOTS
-    renumbered: list[pl.DataFrame] = []
-    while cells:
-        renumbered += (p.with_columns(key=key) for p in cells.pop().iter_slices(keys.SLICE_ROWS))
-    whole = pl.concat(renumbered)
+    whole = pl.concat(keys.moved(cells.pop(), number) for _ in range(len(cells)))
     # Sorting takes several times the memory of what is sorted, so it goes by ranges of enrolments.
     stop = (numbers.select(pl.max("enrolment")).item() + 1) * _SLOTS
     step = stop // (whole.height // keys.SLICE_ROWS + 1) + 1
@@ -34,13 +34,24 @@ def _unpacked(cells: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def attendance(counts: pl.DataFrame, enrolments: pl.DataFrame) -> pl.DataFrame:
-    """Give the number (`len`) of learners who were active in each `course` on each `date`."""
-    courses = enrolments["course"].rle().struct.unnest()  # they are sorted by course
-    edges = counts["enrolment"].search_sorted(courses["len"].cum_sum()).to_list()
-    enrolment, day = pl.col("enrolment"), pl.col("date")
-    new = enrolment.ne_missing(enrolment.shift()) | day.ne_missing(day.shift())
-    return pl.concat(
-        counts[start:stop].filter(new).group_by("date").len().with_columns(course=pl.lit(course))
-        for course, start, stop in zip(courses["value"], [0, *edges], edges, strict=False)
-    )
+def active_days(logs: Logs) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Give each course with its sorted `enrolment` and `day`, counted from the export's first."""
+    courses = logs.enrolments["course"].rle().struct.unnest()  # they are sorted by course
+    edges = logs.counts["enrolment"].search_sorted(courses["len"].cum_sum()).to_list()
+    enrolment, date = pl.col("enrolment"), pl.col("date")
+    new = enrolment.ne_missing(enrolment.shift()) | date.ne_missing(date.shift())
+    day = date.to_physical() - pl.lit(logs.first_day).to_physical()
+    for course, start, stop in zip(courses["value"], [0, *edges], edges, strict=False):
+        yield (
+            course,
+            logs.counts[start:stop].select(enrolment, date).filter(new).select(enrolment, day=day),
+        )
+
+
+def attendance(logs: Logs) -> dict[str, NDArray[np.uint32]]:
+    """Give each course's number of active learners on each day of the export."""
+    length = (logs.last_day - logs.first_day).days + 1
+    return {
+        course: np.bincount(days["day"], minlength=length).astype(np.uint32)
+        for course, days in active_days(logs)
+    }

@@ -5,6 +5,7 @@ import polars as pl
 from institution_node.logs.lists import refuse
 
 PAIR = ["learner", "course"]
+_SHORTEST_RUN = 7
 
 
 def loosely(column: str) -> pl.Expr:
@@ -72,18 +73,38 @@ def enrolments(active: pl.DataFrame, roster: pl.DataFrame, outcomes: pl.DataFram
     )
 
 
-def courses(listed: pl.DataFrame, enrolled: pl.DataFrame) -> pl.DataFrame:
-    """Give one row for each course that is listed or has an enrolment."""
-    facts = ("start", "end", "family", "subject")
-    for fact in facts:
+def listed_courses(rows: pl.DataFrame) -> pl.DataFrame:
+    """Give one row for each run of each listed course, with the `run`'s name and its `title`.
+
+    The first run is named by the course's id, so that a name stays when a later run is added.
+    """
+    rows = rows.with_columns(pl.col("start").fill_null(pl.min("start").over("course")))
+    for fact, among in (("end", ["course", "start"]), ("family", "course"), ("subject", "course")):
+        first = pl.col(fact).drop_nulls().first().over(among)
         refuse(
-            listed.filter(pl.col(fact) != pl.col(fact).drop_nulls().first().over("course")),
-            f"{{course}} has another {fact} in an earlier row or file. Keep the right one. "
-            "Each run of a course needs an id of its own.",
+            rows.filter(pl.col(fact) != first),
+            f"{{course}} has another {fact} in an earlier row or file. Keep the right one.",
         )
-    merged = listed.group_by("course").agg(pl.col(*facts).drop_nulls().first())
+        rows = rows.with_columns(first)
+    runs = rows.unique(["course", "start"], keep="first").sort("course", "start")
+    start, title = pl.col("start"), pl.format("{} from {}", "course", "start")
+    refuse(
+        runs.filter(start.diff().over("course").dt.total_days() < _SHORTEST_RUN),
+        "{course} has another start, too near to be that of another run. Keep the right one.",
+    )
+    return runs.with_columns(
+        title=title,
+        run=pl.when(pl.col("course").is_first_distinct()).then("course").otherwise(title),
+        end=pl.col("end").fill_null(start.shift(-1).over("course") - pl.duration(days=1)),
+        family=pl.coalesce("family", "course"),
+    )
+
+
+def courses(listed: pl.DataFrame, enrolled: pl.DataFrame) -> pl.DataFrame:
+    """Give one row for each run that is listed and each other course that has an enrolment."""
     return (
-        merged.join(enrolled.select("course").unique(), on="course", how="full", coalesce=True)
+        listed.select(pl.col("run").alias("course"), "start", "end", "family", "subject")
+        .join(enrolled.select("course").unique(), on="course", how="full", coalesce=True)
         .with_columns(family=pl.coalesce("family", "course"))
         .sort("course")
     )

@@ -2,93 +2,105 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 import polars as pl
 
 from institution_node.logs import coverage, enrolments, keys, lists, opt_outs
-from institution_node.logs.counts import attendance, numbered_counts
+from institution_node.logs.cache import Cache
+from institution_node.logs.counts import numbered_counts
 from institution_node.logs.discovery import find_sources, pass_over
+from institution_node.logs.drafts import DRAFT
 from institution_node.logs.enrolments import PAIR
 from institution_node.logs.events import FAR_OFF, Events
+from institution_node.logs.gaps import find_gaps
 from institution_node.logs.overlap import count_once
 from institution_node.logs.readers import READERS
 from institution_node.logs.reading import Reading
+from institution_node.logs.runs import Runs
 from institution_node.logs.tables import FileReport, Logs
 from institution_node.logs.tally import Tally, tally
 from institution_node.settings import FILE_NAME, Settings, load_settings
 from presentation.failure import BadInput
 
 
-def load_logs(folder: Path, settings: Settings | None = None) -> Logs:
-    """Read everything in a data folder, under its own `institution.toml` unless given settings."""
-    settings = settings or load_settings(folder)
+def load_logs(folder: Path, settings: Settings | None = None, *, cache: Path | None = None) -> Logs:
+    """Read everything in a data folder, under its own `institution.toml` unless given settings.
+
+    With a `cache` folder, a file that has not changed since the last load is not parsed again.
+    """
+    settings, kept = settings or load_settings(folder), Cache(cache)
     readings, passed = _recognise(folder, settings)
     rows = {kind: lists.gather(readings, kind, settings) for kind in lists.COLUMNS}
-    directory = keys.Directory()
-    excluded = opt_outs.OptOuts(rows["excluded"])
-    tallies = [tally(Events(r, directory, excluded, settings)) for r in readings if r.events]
-    _check_activity(folder, tallies, passed)
+    kinds = {kind for found in readings for kind in found.lists}
+    directory, excluded = keys.Directory(), opt_outs.OptOuts(rows["excluded"])
+    listed = enrolments.listed_courses(rows["courses"])
+    runs = Runs(listed, directory)
+    roster, outcomes = runs.unnamed(rows["roster"]), runs.unnamed(rows["outcomes"])
+    breaks = runs.unnamed(rows["breaks" if "breaks" in kinds else "usual_breaks"])
 
+    exports = [Events(found, directory, excluded, settings) for found in readings if found.events]
+    kept.expect(exports, settings, excluded.ids)
+    tallies = [tally(events, kept) for events in exports]
+    _check_activity(folder, tallies, passed)
     active = _active(tallies, directory)
-    for kind in ("roster", "outcomes", "courses", "breaks"):
-        for column in {*PAIR} & {*rows[kind].columns}:
-            enrolments.check_spelling(rows[kind], active, column)
+    for table in (roster, outcomes, listed, breaks):
+        for column in {*PAIR} & {*table.columns}:
+            enrolments.check_spelling(table, active, column)
+
     notices = pl.concat(t.notices for t in tallies)
     notices = notices.hstack(directory.named(notices["key"] // keys.PAIR_SLOTS))
-    outsiders = _outsiders(rows["roster"], rows["outcomes"], notices, excluded)
-    seen = (t.events.opt_outs_seen for t in tallies)
+    outsiders = _outsiders(roster, outcomes, notices, excluded)
+    seen = (events.opt_outs_seen for events in exports)
     excluded.warn_of_unmatched(set(excluded.lines(outsiders["learner"]).drop_nulls()).union(*seen))
-    for (reason,), pairs in active.join(outsiders, on=PAIR).group_by("reason"):
-        tallies = [t.without(keys.PAIR.is_in(pairs["pair"].implode()), reason) for t in tallies]
+    staff = keys.PAIR.is_in(active.join(outsiders, on=PAIR)["pair"].implode())
+    tallies = [t.without(staff, "staff") for t in tallies]
     tallies, first_day, last_day = _within_export(folder, tallies, settings)
-    tallies = count_once(tallies)
+    tallies = count_once(tallies, kept)
+    kept.remove_unused()
+    files = [*passed, *(t.report() for t in tallies)]
+    files += [_report(found, roster, outcomes, outsiders) for found in readings if not found.events]
 
-    active = _active(tallies, directory)
     roster, outcomes = (
         table.join(outsiders, on=PAIR, how="anti", maintain_order="left")
-        for table in (enrolments.with_notices(rows["roster"], notices), rows["outcomes"])
+        for table in (enrolments.with_notices(roster, notices), outcomes)
     )
+    tallies, roster, outcomes = runs.divide(tallies, roster, outcomes, last_day)
+    active = _active(tallies, directory)
     enrolled = enrolments.enrolments(active, roster, outcomes)
-    courses = enrolments.courses(rows["courses"], enrolled)
-    kinds = {kind for found in readings for kind in found.lists}
-    breaks = rows["breaks" if "breaks" in kinds else "usual_breaks"].select(
-        "start", "end", "course"
-    )
-    breaks = breaks.unique().sort(pl.all())
-    files = [*passed, *(t.report() for t in tallies)]
-    files += [
-        _report(found, rows["roster"], rows["outcomes"], outsiders)
-        for found in readings
-        if not found.events
-    ]
+    courses, breaks = enrolments.courses(listed, enrolled), runs.breaks(breaks)
     cells = [t.cells.select("key", "count") for t in tallies]
     del tallies  # their other columns take as much memory again
     counts = numbered_counts(cells, enrolled.with_row_index("enrolment").join(active, on=PAIR))
-    gaps = coverage.gaps(attendance(counts, enrolled), courses, breaks, first_day, last_day)
     inferred = {
-        "the list of courses": courses.height > rows["courses"]["course"].n_unique(),
+        "the list of courses": courses.height > listed.height,
         "the export's first day": True,
         "the export's last day": settings.last_day is None,
         "the gaps in the export": True,
     }
-    return Logs(
+    logs = Logs(
         enrolments=enrolled,
         counts=counts,
         courses=courses,
-        breaks=breaks,
-        gaps=gaps,
+        breaks=breaks.unique().sort(pl.all()),
+        gaps=breaks.clear(),
         first_day=first_day,
         last_day=last_day,
         has_outcomes="outcomes" in kinds,
         inferred=tuple(part for part, was in inferred.items() if was),
         files=tuple(sorted(files, key=lambda report: report.name)),
+        later_runs=dict(listed.filter(pl.col("run") != pl.col("course"))["run", "course"].rows()),
     )
+    return replace(logs, gaps=find_gaps(logs, last_day_is_whole=settings.last_day is not None))
 
 
 def _recognise(folder: Path, settings: Settings) -> tuple[list[Reading], list[FileReport]]:
     sources, passed = find_sources(folder, settings)
+    drafts = [source for source in sources if DRAFT.match(source.path.name)]
+    passed += [FileReport(source.name, "not read: a draft") for source in drafts]
+    sources = [source for source in sources if source not in drafts]
     readings: list[Reading] = []
     for read in READERS:
         readings += read(sources, settings)

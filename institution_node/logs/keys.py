@@ -12,6 +12,7 @@ SLICE_ROWS = 1_000_000
 
 KEY = pl.col("key")
 PAIR = KEY // PAIR_SLOTS  # the learner and the course
+COURSE = (PAIR % MAX_COURSES).cast(pl.UInt32)
 PAIR_DAY = KEY // ACTION_SLOTS
 DAY = (PAIR_DAY % DAYS).cast(pl.Int32).cast(pl.Date)
 ACTION_CODE = KEY % ACTION_SLOTS
@@ -20,6 +21,13 @@ ACTION_CODE = KEY % ACTION_SLOTS
 def packed(learner: pl.Expr, course: pl.Expr, day: pl.Expr, action: pl.Expr) -> pl.Expr:
     pair = learner.cast(pl.UInt64) * MAX_COURSES + course
     return (pair * DAYS + day.cast(pl.Int32).cast(pl.UInt64)) * ACTION_SLOTS + action
+
+
+def moved(frame: pl.DataFrame, pair: pl.Expr) -> pl.DataFrame:
+    """Put another pair into each key, a slice at a time to spare memory."""
+    key = pair * PAIR_SLOTS + KEY % PAIR_SLOTS
+    parts = (part.with_columns(key=key) for part in frame.iter_slices(SLICE_ROWS))
+    return pl.concat(parts) if frame.height else frame
 
 
 def slices(frames: Sequence[pl.DataFrame]) -> Iterator[pl.DataFrame]:

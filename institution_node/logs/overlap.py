@@ -2,7 +2,7 @@
 
 An event counts as often as the file that has it most often. Keeping every event to compare would
 take too much memory, so files are compared by their daily digests, and only the days on which
-they differ are read again.
+they differ are read again, unless the cache has those too.
 """
 
 from collections.abc import Sequence
@@ -10,13 +10,14 @@ from collections.abc import Sequence
 import polars as pl
 
 from institution_node.logs import keys
+from institution_node.logs.cache import Cache, Entry
 from institution_node.logs.tally import Tally
 
 REPEATED = "also in another file"
 EVENTS_PER_PASS = 6_000_000
 
 
-def count_once(tallies: Sequence[Tally]) -> list[Tally]:
+def count_once(tallies: Sequence[Tally], cache: Cache) -> list[Tally]:
     """Take out of each file's counts what another file accounts for."""
     if len(tallies) == 1:
         return list(tallies)
@@ -29,8 +30,10 @@ def count_once(tallies: Sequence[Tally]) -> list[Tally]:
     differs = distinct["key"].is_duplicated()
     disputed = distinct.filter(differs)
     passes = int(disputed["rows"].sum()) // EVENTS_PER_PASS + 1
-    shares = disputed.group_by(share=keys.KEY.hash() % passes)
-    settled = pl.concat([distinct.filter(~differs), *(_compare(s, tallies) for _, s in shares)])
+    shares = disputed.group_by(share=(keys.KEY % keys.PAIR_SLOTS).hash() % passes)
+    settled = pl.concat(
+        [distinct.filter(~differs), *(_compare(s, tallies, cache) for _, s in shares)]
+    )
     kept = settled.partition_by("file", as_dict=True, include_key=False)
     result = list(tallies)
     for (file,), cells in pl.concat(shared).select("key", "file").group_by("file"):
@@ -41,10 +44,10 @@ def count_once(tallies: Sequence[Tally]) -> list[Tally]:
     return result
 
 
-def _compare(disputed: pl.DataFrame, tallies: Sequence[Tally]) -> pl.DataFrame:
+def _compare(disputed: pl.DataFrame, tallies: Sequence[Tally], cache: Cache) -> pl.DataFrame:
     """Read these cells' events again, and give each to the file that has it most often."""
     events = pl.concat(
-        _events(tallies[file], cells["key"]).with_columns(file=pl.lit(file, pl.UInt32))
+        _events(tallies[file], cells["key"], cache).with_columns(file=pl.lit(file, pl.UInt32))
         for (file,), cells in disputed.group_by("file")
     )
     return pl.concat(
@@ -59,10 +62,16 @@ def _compare(disputed: pl.DataFrame, tallies: Sequence[Tally]) -> pl.DataFrame:
     )
 
 
-def _events(tally: Tally, wanted: pl.Series) -> pl.DataFrame:
-    chosen = keys.KEY.is_in(wanted.implode())
-    events = pl.concat(tally.events.each(lambda batch: batch.events.filter(chosen)))
-    return events.group_by("key", "mark").agg(pl.col("count").sum(), rows=pl.len())
+def _events(tally: Tally, wanted: pl.Series, cache: Cache) -> pl.DataFrame:
+    def read() -> Entry:
+        chosen = keys.KEY.is_in(wanted.implode())
+        events = pl.concat(tally.events.each(lambda batch: batch.events.filter(chosen)))
+        return Entry([events.group_by("key", "mark").agg(pl.col("count").sum(), rows=pl.len())])
+
+    # The entry is named by ids, since the numbers in a key last for only one load.
+    named = tally.events.directory.named(wanted // keys.PAIR_SLOTS)
+    hashes = named.select("learner", "course", wanted % keys.PAIR_SLOTS).hash_rows()
+    return cache.entry(tally.events, f"{hashes.bitwise_xor():x}", read).tables[0]
 
 
 def _without_summaries(tallies: Sequence[Tally]) -> list[Tally]:

@@ -35,14 +35,15 @@ class Logs:
             sorted by them.
         courses: `course`, `start`, `end` (Date or null), `family` (String, the course itself
             unless one is given) and `subject` (String or null). Sorted, with a row for every
-            course that has an enrolment or is listed.
+            course that has an enrolment or is listed. Each run of a course is a course here.
         breaks: `start`, `end` (Date) and `course` (String, or null for every course).
-        gaps: `start` and `end` (Date) of the days that are missing from the export.
+        gaps: Like `breaks`: the days that are missing from the export, wholly or in part.
         first_day: The export's first day.
         last_day: The export's last day.
         has_outcomes: Whether the folder has a table of outcomes, whatever rows it holds.
         inferred: The parts of the calendar that were inferred from activity, in words.
         files: A report on each file in the folder, sorted by name.
+        later_runs: For each run that shares its id with an earlier one, its `course` and that id.
     """
 
     enrolments: pl.DataFrame
@@ -55,3 +56,8 @@ class Logs:
     has_outcomes: bool
     inferred: tuple[str, ...]
     files: tuple[FileReport, ...] = ()
+    later_runs: Mapping[str, str] = field(default_factory=dict)
+
+    def with_own_ids(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Give a table for users to read, with each `course` as their exports have it."""
+        return frame.with_columns(pl.col("course").replace(dict(self.later_runs)))

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from institution_node.logs import keys
+from institution_node.logs.cache import Cache, Entry
 from institution_node.logs.events import FAR_OFF, Batch, Events
 from institution_node.logs.tables import FileReport
 from presentation.failure import BadInput
@@ -46,8 +47,22 @@ class Tally:
         return FileReport(found.source.name, found.format, _rows(self.cells), left_out, unmapped)
 
 
-def tally(events: Events) -> Tally:
+def tally(events: Events, cache: Cache) -> Tally:
     """Count a file's events by day. A few faulty rows are skipped, and many are an error."""
+    entry = cache.entry(events, "days", lambda: _counted(events))
+    (cells, notices), facts = entry.tables, entry.facts
+    events.opt_outs_seen.update(facts["opt_outs"])
+    if facts["faulty"]:
+        logger.warning(
+            "%s: %d of its %d rows cannot be used and are left out.",
+            events.reading.source.place,
+            facts["faulty"],
+            facts["rows"],
+        )
+    return Tally(events, cells, notices, Counter(facts["left_out"]), Counter(facts["unmapped"]))
+
+
+def _counted(events: Events) -> Entry:
     parts, notices = [pl.DataFrame(schema=_SCHEMA)], [pl.DataFrame(schema=_NOTICES)]
     left_out: Counter[str] = Counter()
     unmapped: Counter[str] = Counter()
@@ -70,11 +85,14 @@ def tally(events: Events) -> Tally:
         )
     if 2 * left_out[FAR_OFF] > total:
         raise BadInput(f"{place}: most of its times are not between 1990 and 2089. Correct them.")
-    if faulty:
-        logger.warning(
-            "%s: %d of its %d rows cannot be used and are left out.", place, faulty, total
-        )
-    return Tally(events, cells, pl.concat(notices).unique(), left_out, unmapped)
+    facts = {
+        "rows": total,
+        "faulty": faulty,
+        "left_out": dict(sorted(left_out.items())),
+        "unmapped": dict(sorted(unmapped.items())),
+        "opt_outs": sorted(events.opt_outs_seen),
+    }
+    return Entry([cells, pl.concat(notices).unique()], facts)
 
 
 def _by_day(batch: Batch) -> Batch:

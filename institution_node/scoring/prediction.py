@@ -8,6 +8,7 @@ import polars as pl
 
 from institution_node.examples.timeline import Timeline
 from institution_node.examples.working_days import NEVER, Ints, day_number
+from institution_node.logs.tables import Logs
 from institution_node.scoring.local_model import LocalModel
 from models.catalogue import WINDOW_DAYS
 from presentation.failure import BadInput
@@ -15,6 +16,12 @@ from presentation.failure import BadInput
 log = logging.getLogger(__name__)
 
 MAX_DAY = 10_000
+STALE_DAYS = 7
+
+
+def export_age(logs: Logs) -> int:
+    """The days since the export's last."""
+    return max(0, (date.today() - logs.last_day).days)
 
 
 def predict(
@@ -23,14 +30,21 @@ def predict(
     """`learner`, `course`, `risk`, `as_of`, `day` and `predicts`, the highest risk first."""
     if as_of and day:
         raise BadInput("Give a date or a day of the course, and not both.")
+    logs, age = timeline.logs, export_age(timeline.logs)
+    log.log(
+        logging.WARNING if age > STALE_DAYS and not (as_of or day) else logging.INFO,
+        "The export ends on %s, %s. The risks know nothing of the days since.",
+        logs.last_day,
+        {0: "today", 1: "yesterday"}.get(age, f"{age:,} days ago"),
+    )
     if day is None:
-        enrolments, cutoffs = _running(timeline, as_of or timeline.logs.last_day)
+        enrolments, cutoffs = _running(timeline, as_of or logs.last_day)
     else:
         enrolments, cutoffs = _on_day(timeline, day)
     risks = model.risks(timeline, enrolments, cutoffs)
     days = cutoffs - timeline.start[enrolments] + 1
     return (
-        timeline.logs.enrolments[enrolments]
+        logs.with_own_ids(logs.enrolments[enrolments])
         .select(
             "learner",
             "course",
@@ -53,9 +67,11 @@ def _running(timeline: Timeline, as_of: date) -> tuple[Ints, Ints]:
         )
     enrolled = (timeline.joined <= today) & (today < timeline.withdrawn) & (today <= timeline.end)
     enrolled &= ~timeline.dated | (timeline.start <= today)
+    covered = timeline.working_days.covered_until(timeline.calendar, np.full(len(enrolled), today))
     undated = np.flatnonzero(enrolled & ~timeline.dated)
     # A course with no dates is running if anyone has been active in it lately.
     lately = ~timeline.silent_before(undated, np.full(len(undated), today))
+    lately &= covered[undated] > today - WINDOW_DAYS
     enrolled[undated] = np.isin(timeline.course[undated], timeline.course[undated[lately]])
     enrolments = np.flatnonzero(enrolled)
     if not len(enrolments):
@@ -63,9 +79,25 @@ def _running(timeline: Timeline, as_of: date) -> tuple[Ints, Ints]:
             f"No course with learners is running on {as_of}. Choose another date with --as-of, "
             "score every course with --day, or correct the dates in courses.csv."
         )
-    cutoffs = np.full(len(enrolments), today)
-    _check_dated(timeline, enrolments, cutoffs)
-    return enrolments, cutoffs
+    behind = enrolments[covered[enrolments] < today]
+    if len(behind):
+        log.warning(
+            "The export lacks all or part of %s for these courses: %s. Their learners are scored "
+            "as of the last whole day that it has, which `as_of` gives.",
+            as_of,
+            _course_names(timeline, behind),
+        )
+    arrived = np.where(timeline.dated, np.maximum(timeline.start, timeline.joined), timeline.joined)
+    unseen = behind[covered[behind] < np.maximum(arrived[behind], timeline.working_days.first)]
+    if len(unseen):
+        log.warning(
+            "%d enrolments are not scored, since the export has no whole day of theirs: in %s.",
+            len(unseen),
+            _course_names(timeline, unseen),
+        )
+    enrolments = np.setdiff1d(enrolments, unseen)
+    _check_dated(timeline, enrolments, covered[enrolments])
+    return enrolments, covered[enrolments]
 
 
 def _on_day(timeline: Timeline, day: int) -> tuple[Ints, Ints]:
@@ -74,11 +106,12 @@ def _on_day(timeline: Timeline, day: int) -> tuple[Ints, Ints]:
         raise BadInput(f"The day is {day}, and must be from 1 to {MAX_DAY:,}.")
     wanted = timeline.start + day - 1
     reached = np.minimum(timeline.end, timeline.working_days.last)
-    cutoffs = np.where(timeline.start == NEVER, wanted, np.minimum(wanted, reached))
+    covered = timeline.working_days.covered_until(timeline.calendar, np.minimum(wanted, reached))
+    cutoffs = np.where(timeline.start == NEVER, wanted, covered)
     enrolments = np.flatnonzero(cutoffs >= np.maximum(timeline.start, timeline.working_days.first))
     _check_dated(timeline, enrolments, cutoffs[enrolments])
     if short := np.count_nonzero((cutoffs < wanted)[enrolments]):
-        log.warning("%d enrolments have not reached day %d, and are scored earlier.", short, day)
+        log.warning("%d enrolments are scored before day %d, which the export lacks.", short, day)
     if unseen := len(cutoffs) - len(enrolments):
         log.warning("%d enrolments are not scored: the export has none of those days.", unseen)
     return enrolments, cutoffs[enrolments]
@@ -87,9 +120,14 @@ def _on_day(timeline: Timeline, day: int) -> tuple[Ints, Ints]:
 def _check_dated(timeline: Timeline, enrolments: Ints, cutoffs: Ints) -> None:
     late = ~timeline.dated[enrolments] & (cutoffs >= timeline.start[enrolments] + WINDOW_DAYS)
     if late.any():
-        names = timeline.logs.enrolments["course"].gather(enrolments[late]).unique().sort()
         raise BadInput(
-            f"These courses have no dates: {', '.join(names[:5])}{', ...' * (len(names) > 5)}. "
+            f"These courses have no dates: {_course_names(timeline, enrolments[late])}. "
             f"After a learner's first {WINDOW_DAYS} days, silence could as well be the course's "
             f"end. Give their start and end in courses.csv, or score with --day {WINDOW_DAYS}."
         )
+
+
+def _course_names(timeline: Timeline, enrolments: Ints) -> str:
+    logs = timeline.logs
+    names = logs.with_own_ids(logs.enrolments[enrolments])["course"].unique().sort()
+    return ", ".join(names[:5]) + ", ..." * (len(names) > 5)

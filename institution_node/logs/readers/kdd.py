@@ -24,7 +24,7 @@ def read(sources: Sequence[Source], settings: Settings) -> Iterator[Reading]:
         if (log := source.table(_LOG)).has("id", "time", "action")
         and not source.table(_ENROLMENTS).has("course")
     ]
-    rosters = []
+    rosters, paths = [], []
     for source in sources:
         if source.table(_OBJECTS).has(*_OBJECTS):
             yield Reading(source, "not read: KDD Cup 2015 course objects")
@@ -32,6 +32,7 @@ def read(sources: Sequence[Source], settings: Settings) -> Iterator[Reading]:
             # Privacy is promised to a person, so an enrolment stands in only for a missing name.
             roster = with_ids(enrolments).with_columns(learner=pl.coalesce("learner", "id"))
             rosters.append(roster)
+            paths.append(source.path)
             yield Reading(source, "KDD Cup 2015 enrolments", lists={"roster": roster})
     if not logs:
         return
@@ -42,7 +43,8 @@ def read(sources: Sequence[Source], settings: Settings) -> Iterator[Reading]:
         )
     owners = owners_of(pl.concat(rosters), logs[0].source)
     for log in logs:
-        yield Reading(log.source, "KDD Cup 2015 log", events=partial(_events, log, owners))
+        events = partial(_events, log, owners)
+        yield Reading(log.source, "KDD Cup 2015 log", events, depends_on=tuple(paths))
     for source in sources:
         if "truth" in source.words:
             yield outcomes(_truth(source), owners, "KDD Cup 2015 labels")

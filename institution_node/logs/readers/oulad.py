@@ -83,8 +83,10 @@ def read(sources: Sequence[Source], settings: Settings) -> Iterator[Reading]:
         )
         yield Reading(table.source, "OULAD sites", lists={"lookup": frame})
     types = pl.concat(sites).unique("detail")
+    paths = tuple(table.source.path for table in found["sites"])
     for table in found["clicks"]:
-        yield Reading(table.source, "OULAD clicks", partial(_events, table, types), ACTIONS)
+        events = partial(_events, table, types)
+        yield Reading(table.source, "OULAD clicks", events, ACTIONS, depends_on=paths)
 
 
 def _placed(frame: pl.DataFrame, table: Table) -> pl.DataFrame:

@@ -55,7 +55,7 @@ def test_examples_agree_with_a_day_by_day_count(seed, tmp_path):
         breaks=[(on(20), on(24), None), (on(30), on(32), "a")],
         roster=[("s1", "a", on(10), on(40))],
     )
-    gaps = pl.DataFrame({"start": [on(50)], "end": [on(51)]})
+    gaps = pl.DataFrame({"start": [on(50)], "end": [on(51)]}).with_columns(course=pl.lit(None, str))
     found = everything(Timeline(replace(timeline.logs, gaps=gaps)), Label("inactivity", horizon))
 
     expected = {}

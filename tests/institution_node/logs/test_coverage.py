@@ -18,12 +18,14 @@ def activity(days, learners=30, course="C"):
 def test_missing_days_are_gaps_but_empty_weekends_are_not(tmp_path):
     days = [d for d in range(60) if d % 7 < 5 and d != 9 and not 22 <= d <= 30]
     logs = load(tmp_path, {"a.csv": HEADER + activity(days, 50)})
-    assert rows(logs.gaps) == [(day(9), day(9)), (day(22), day(30))]
+    assert rows(logs.gaps) == [(day(9), day(9), None), (day(22), day(30), None)]
 
 
 def test_a_tiny_institution_may_be_quiet_but_not_for_weeks(tmp_path):
     days = [d for d in range(120) if d not in (10, 11, 12, 20) and not 60 <= d < 90]
-    assert rows(load(tmp_path, {"a.csv": HEADER + activity(days, 2)}).gaps) == [(day(60), day(89))]
+    assert rows(load(tmp_path, {"a.csv": HEADER + activity(days, 2)}).gaps) == [
+        (day(60), day(89), None)
+    ]
 
 
 def test_breaks_and_days_between_courses_are_not_gaps(tmp_path):
@@ -44,7 +46,7 @@ def test_a_term_whose_export_is_missing_is_a_gap(tmp_path):
         "courses.csv": "course,start,end\n"
         + "".join(f"{name},{day(a)},{day(b)}\n" for name, (a, b) in terms.items()),
     })  # fmt: skip
-    assert rows(logs.gaps) == [(day(100), day(129))]
+    assert rows(logs.gaps) == [(day(100), day(129), None)]
 
 
 @pytest.mark.parametrize(
@@ -63,4 +65,35 @@ def test_the_owner_may_state_the_last_day(tmp_path):
     assert str(logs.last_day) == str(logs.counts["date"].max()) == day(9)
     assert "the export's last day" not in logs.inferred
     logs = load(tmp_path, {"institution.toml": f"last_day = {day(25)}"})
-    assert (str(logs.last_day), rows(logs.gaps)) == (day(25), [(day(20), day(25))])
+    assert (str(logs.last_day), rows(logs.gaps)) == (day(25), [(day(20), day(25), None)])
+
+
+def test_one_courses_export_may_start_late_have_a_hole_stop_early_or_be_missing(tmp_path):
+    days = {
+        "whole": range(70),
+        "late": range(20, 70),
+        "holed": [*range(30), *range(36, 70)],
+        "stale": range(50),
+        "weekly": range(0, 70, 7),
+    }
+    fading = "".join(activity([d], 30 - d, "fading") for d in range(30))
+    fading += activity([33, 37, 42, 50, 58], 1, "fading")
+    logs = load(tmp_path, {
+        "a.csv": HEADER + fading + "".join(activity(days[name], 9, name) for name in days),
+        "courses.csv": "course,start,end\n"
+        + "".join(f"{name},{day(0)},{day(99)}\n" for name in (*days, "fading", "absent")),
+        "roster.csv": "learner,course\n" + "".join(f"s{n},absent\n" for n in range(9)),
+    })  # fmt: skip
+    assert rows(logs.gaps.filter(course="fading")) == []
+    assert rows(logs.gaps) == [
+        (day(0), day(69), "absent"),
+        (day(30), day(35), "holed"),
+        (day(0), day(19), "late"),
+        (day(50), day(69), "stale"),
+    ]
+
+
+def test_a_last_day_that_is_cut_short_is_a_gap_unless_the_owner_vouches_for_it(tmp_path):
+    log = HEADER + activity(range(20)) + activity([20], 5)
+    assert rows(load(tmp_path, {"a.csv": log}).gaps) == [(day(20), day(20), None)]
+    assert load(tmp_path, {"institution.toml": f"last_day = {day(20)}"}).gaps.is_empty()

@@ -124,5 +124,7 @@ def test_real_oulad_agrees_with_a_count_by_arrow(real_data):
         .agg(pl.sum("count"))
     )
     assert {(course, day): count for course, day, count in found.rows()} == expected
-    assert (logs.enrolments.height, logs.courses.height, logs.gaps.height) == (32_593, 22, 0)
+    assert (logs.enrolments.height, logs.courses.height) == (32_593, 22)
+    # Five presentations lack the same two days, and a sixth lacks two others.
+    assert logs.gaps.group_by("start", "end").len()["len"].sort().to_list() == [1, 5]
     assert not any(file.unmapped or file.left_out for file in logs.files)

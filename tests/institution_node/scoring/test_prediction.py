@@ -46,7 +46,7 @@ def test_a_stale_course_is_scored_on_its_own_last_day(timeline, caplog):
 
 def test_a_day_that_the_export_lacks_is_not_scored_as_silence(timeline):
     assert set(predict(Silence(), timeline, day=20)["course"]) == {"whole", "stale", "twice"}
-    assert not predict(Silence(), timeline, day=50)["risk"].any()
+    assert predict(Silence(), timeline, day=50)["risk"].max() == 0
 
 
 def test_missing_days_make_no_dropouts(timeline):
