@@ -36,7 +36,7 @@ def open_sources(path: Path, name: str) -> list[Source]:
             ".csv",
         }:
             return _sheets(path, name)
-        head = next(text.blocks(path, HEAD_BYTES), b"")[:HEAD_BYTES].decode(errors="ignore")
+        head = next(text.chunks(path, HEAD_BYTES), b"")[:HEAD_BYTES].decode(errors="ignore")
         if "\0" in head[:20]:
             raise UnicodeError("it is not UTF-8, UTF-16 or Windows-1252 text")
         lines = JsonLines(path, name, head)

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 _TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", *WORKBOOK_SUFFIXES}
 _DOCUMENT_SUFFIXES = {".md", ".rst", ".html", ".pdf", ".toml", ".py", ".ipynb", ".sql", ".sh"}
 _ARCHIVE_SUFFIXES = {".zip", ".tar", ".tgz", ".7z", ".rar", ".bz2", ".xz", ".zst"}
+_LOG_NAME = re.compile(r"\.(gz|json|log)\b", re.IGNORECASE)  # rotation appends a date to these
 _DATE = r"\b(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|1\d{9}(?:\d{3})?\b)"
 _MANY_TIMES = 20
 
@@ -31,7 +32,9 @@ def find_sources(folder: Path, settings: Settings) -> tuple[list[Source], list[F
     for path in _files(folder, set()):
         name = path.relative_to(folder).as_posix()
         suffixes = {suffix.lower() for suffix in path.suffixes}
-        needed = bool(suffixes & {*_TABLE_SUFFIXES, ".gz"}) or OPT_OUTS.search(path.name)
+        needed = (
+            suffixes & _TABLE_SUFFIXES or _LOG_NAME.search(path.name) or OPT_OUTS.search(path.name)
+        )
         if name == FILE_NAME:
             continue
         if any(fnmatch(name, p) or name.startswith(f"{p.rstrip('/')}/") for p in settings.ignore):

@@ -27,31 +27,37 @@ def unpacked(path: Path) -> BufferedIOBase:
     return gzip.open(path) if packed else path.open("rb")
 
 
-def blocks(path: Path, size: int | None = None) -> Iterator[bytes]:
+def blocks(path: Path, size: int | None = None, errors: str = "strict") -> Iterator[bytes]:
     """Give a file's text as UTF-8, in blocks of whole lines."""
     rest = b""
-    for chunk in _decoded(path, size or BLOCK_BYTES):
-        if b"\n" not in chunk:
-            chunk = chunk.replace(b"\r", b"\n")
+    for chunk in chunks(path, size, errors):
+        chunk = rest + chunk
+        _check_lines(path, chunk)
         end = chunk.rfind(b"\n") + 1
         if end:
-            yield rest + chunk[:end]
-            rest = b""
-        rest += chunk[end:]
-        if len(rest) > MAX_LINE_BYTES:
-            raise BadInput(
-                f"{path} has a line of over {MAX_LINE_BYTES >> 20} MB. "
-                "Export it again with one record on each line."
-            )
+            yield chunk[:end]
+        rest = chunk[end:]
     if rest:
         yield rest + b"\n"
 
 
-def _decoded(path: Path, size: int) -> Iterator[bytes]:
+def _check_lines(path: Path, chunk: bytes) -> None:
+    start = 0
+    while len(chunk) - start > MAX_LINE_BYTES:
+        start = chunk.rfind(b"\n", start, start + MAX_LINE_BYTES + 1) + 1
+        if not start:
+            raise BadInput(
+                f"{path} has a line of over {MAX_LINE_BYTES >> 20} MB. "
+                "Export it again with one record on each line."
+            )
+
+
+def chunks(path: Path, size: int | None = None, errors: str = "strict") -> Iterator[bytes]:
+    """Give a file's text as UTF-8, in pieces that may end within a line."""
     limit = max(MAX_UNPACKED_BYTES, MAX_PACKING_RATIO * path.stat().st_size)
     decoder = None
     with unpacked(path) as file:
-        while chunk := file.read(size):
+        while chunk := file.read(size or BLOCK_BYTES):
             if file.tell() > limit:
                 raise BadInput(
                     f"{path} unpacks to over {MAX_PACKING_RATIO} times its size. "
@@ -61,8 +67,10 @@ def _decoded(path: Path, size: int) -> Iterator[bytes]:
                 chunk += file.readline(MAX_LINE_BYTES)  # so as not to cut a character in two
             # ASCII says nothing of the encoding, and the first accent may come late.
             if decoder is None and not chunk.isascii():
-                decoder = codecs.getincrementaldecoder(_encoding(chunk))()
-            yield decoder.decode(chunk).removeprefix("\ufeff").encode() if decoder else chunk
+                decoder = codecs.getincrementaldecoder(_encoding(chunk))(errors)
+            if decoder:
+                chunk = decoder.decode(chunk).removeprefix("\ufeff").encode()
+            yield chunk if b"\n" in chunk else chunk.replace(b"\r", b"\n")
 
 
 def _encoding(sample: bytes) -> str:

@@ -1,0 +1,186 @@
+"""Open edX tracking logs. Learners go by their user id, since enrolments give nothing else."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import polars as pl
+
+from institution_node.logs.json_log import SEARCH_RESULTS, JsonLog
+from institution_node.logs.reading import Reading
+from institution_node.logs.rules import AUTOMATIC, ECHO, NOT_SIGNED_IN, Rules, batch, because
+from institution_node.logs.source import Source
+from institution_node.settings import Settings
+from presentation.failure import BadInput
+
+FORMAT = "Open edX tracking log"
+COURSE_KEY = r"(?:course|ccx)-v1:[^/?#&\s]+"
+
+_BACKGROUND = "a background request"
+# A name that starts with a slash is a page of the course that the server was asked for.
+_RULES = {
+    "enrolled": "edx.course.enrollment.activated",
+    "withdrawn": "edx.course.enrollment.deactivated",
+    # Anyone can ask for /instructor, but only a dashboard that has opened calls its API.
+    "staff": "/instructor/api edx.instructor.* list-* dump-*",
+    AUTOMATIC: "load_video edx.video.loaded edx.grades.* edx.course.grade.* edx.certificate.* "
+    "edx.cohort.* edx.course.enrollment.* edx.completion.* edx.librarycontentblock.* "
+    "edx.notifications.* edx.ace.* edx.bi.* edx.user.* xmodule.partitions.* xblock.split_test.* "
+    "problem_rescore* openassessmentblock.staff_assess",
+    ECHO: "browser:problem_check problem_graded problem_show save_problem_* reset_problem* "
+    "edx.problem.hint.feedback_displayed",
+    "video": "play_video pause_video seek_video stop_video speed_change_video show_transcript "
+    "hide_transcript video_*_cc_menu edx.video.*",
+    "problem": "problem_check problem_check_fail problem_save problem_reset showanswer "
+    "edx.problem.hint.* openassessment* edx.drag_and_drop_v2.item.* edx.special_exam.*",
+    "access": "seq_goto seq_next seq_prev edx.ui.lms.sequence.* book textbook.pdf.* /courseware "
+    "/xblock",
+    "wiki": "/wiki /course_wiki",
+    "discussion": "edx.forum.* /discussion/forum",
+    "navigate": "edx.ui.lms.* edx.course.tool.accessed edx.course.home.resume_course.clicked "
+    "/info /about /progress /course /dates",
+    "page_close": "page_close",
+    "other": "edx.bookmark.* edx.course.student_notes.* edx.done.toggled",
+    _BACKGROUND: "/*",
+}
+_SHAPE = {
+    **dict.fromkeys(("name", "event_type", "event_source", "username", "time", "page"), str),
+    "context": {"user_id": str, "course_id": str},
+    "event": {"user_id": str, "course_id": str},
+}
+# Half of a log is such requests, and telling them by sight saves parsing them.
+_PLUMBING = r'"event_type": ?"(?:/api/|/[^"]*/handler(?:_noauth)?/)'
+_COURSE_IN_PATH = rf"/courses/({COURSE_KEY}|[^/]+/[^/]+/[^/]+)"
+
+
+class Accounts(NamedTuple):
+    """What the folder's tables say of user names.
+
+    Attributes:
+        doubtful: Numbers that were taken for user ids but could be names, each with its table.
+        named: If the roster goes by name, the ids whose names are known. Others may be on it twice.
+    """
+
+    doubtful: Mapping[str, str]
+    named: pl.Series | None
+
+
+def recognises(source: Source) -> bool:
+    return JsonLog(source).shows(r'"event_type\\?"\s*:', r'"event_source\\?"\s*:')
+
+
+def reading(source: Source, accounts: Accounts, settings: Settings) -> Reading:
+    rules = Rules(_RULES, settings)
+    return Reading(source, FORMAT, partial(_events, source, rules, accounts), rules.actions)
+
+
+def user_ids(sources: Sequence[Source]) -> pl.DataFrame:
+    """Give each `username` in the logs with its `user_id`."""
+    pairs = _pairs(pl.DataFrame(schema={"username": pl.String, "user_id": pl.String}))
+    for log in map(JsonLog, sources):
+        for lines in log.lines():
+            pairs = _pairs(pl.concat([pairs, _pairs(_decoded(log, lines))]))
+    return pairs
+
+
+def _pairs(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.select("username", "user_id").drop_nulls().unique()
+
+
+def _events(source: Source, rules: Rules, accounts: Accounts) -> Iterator[pl.DataFrame]:
+    log = JsonLog(source)
+    ids: dict[str, str] = {}
+    waiting = []
+    for lines in log.lines():
+        plumbing = lines["line"].str.contains(_PLUMBING) & lines["line"].str.ends_with("}")
+        rows = rules.apply(_fields(_decoded(log, lines.filter(~plumbing))))
+        ids.update(_pairs(rows).iter_rows())
+        # Some lines give only a user name, whose id an earlier or a later line may give.
+        rows = _with_ids(rows, ids)
+        unknown = pl.col("learner").is_null() & pl.col("username").is_not_null()
+        waiting += [held] if (held := rows.filter(unknown)).height else []
+        skipped = lines.filter(plumbing).select("row", left_out=pl.lit(_BACKGROUND))
+        yield pl.concat([_batch(rows.filter(~unknown), accounts), skipped], how="diagonal")
+    for name in accounts.doubtful.keys() & ids.keys():
+        if ids[name] != name:
+            raise BadInput(
+                f"{accounts.doubtful[name]} lists a number that {source.place} has as a user name, "
+                "so it could mean either of two people. Head the column `user_id` or `username`."
+            )
+    for rows in waiting:
+        yield _batch(_with_ids(rows, ids), accounts)
+
+
+def _decoded(log: JsonLog, lines: pl.DataFrame) -> pl.DataFrame:
+    return log.decode(lines, _SHAPE, SEARCH_RESULTS).with_columns(
+        username=pl.col("username").str.strip_chars().replace("", None),
+        user_id=pl.col("context.user_id").replace("", None),
+    )
+
+
+def _fields(rows: pl.DataFrame) -> pl.DataFrame:
+    kind, origin, time = pl.col("event_type"), pl.col("event_source"), pl.col("time")
+    event = pl.coalesce(pl.col("name").replace("", None), kind)
+    requested = kind.str.starts_with("/")
+    context_course = pl.col("context.course_id").replace("", None)
+    # In a batch enrolment the user and the context are those of the member of staff.
+    enrolment = event.str.starts_with("edx.course.enrollment.")
+    return rows.select(
+        "row",
+        "fault",
+        "username",
+        "user_id",
+        "event_source",
+        learner=pl.when(enrolment).then("event.user_id").otherwise("user_id"),
+        course=pl.coalesce(
+            pl.when(enrolment).then("event.course_id"),
+            context_course,
+            _course(pl.when(context_course.is_null()).then(pl.coalesce("page", kind))),
+            "event.course_id",
+        ),
+        event=pl.coalesce(
+            _page(pl.when(requested).then(kind)),
+            because((event == "problem_check") & (origin == "browser"), "browser:problem_check"),
+            event,
+        ),
+        time=pl.when(time.str.contains(r"^.{19}[.\d]*(?:\+00:00)?$"))  # always UTC
+        .then(time.str.head(19) + "Z")
+        .otherwise(time),
+        detail=time,  # its microseconds tell apart events that rotation put in two files
+    )
+
+
+def _course(url: pl.Expr) -> pl.Expr:
+    url = url.str.replace_many({"%3A": ":", "%2B": "+", "%40": "@"})
+    url = url.str.replace(r"ccx-block-v1:([^/]+?)\+type@.*", "ccx-v1:${1}")
+    url = url.str.replace(r"block-v1:([^/]+?)\+type@.*", "course-v1:${1}")
+    return pl.coalesce(url.str.extract(COURSE_KEY, 0), url.str.extract(_COURSE_IN_PATH))
+
+
+def _page(path: pl.Expr) -> pl.Expr:
+    """Reduce a request to the kind of page. The rest of its path may name people."""
+    path = path.str.replace(f"^{_COURSE_IN_PATH}", "")
+    path = path.str.replace(r".*/(?:handler|handler_noauth)/.*|.*/inline$", "/")
+    return path.str.extract(r"^/(?:instructor/api|discussion/forum|[a-z_]*)", 0).fill_null(
+        because(path.is_not_null(), "/")
+    )
+
+
+def _with_ids(rows: pl.DataFrame, ids: Mapping[str, str]) -> pl.DataFrame:
+    names = rows.filter(pl.col("learner").is_null())["username"].drop_nulls().unique()
+    known = {name: ids[name] for name in names if name in ids}
+    found = pl.col("username").replace_strict(known, default=None, return_dtype=pl.String)
+    return rows.with_columns(pl.col("learner").fill_null(found)) if known else rows
+
+
+def _batch(rows: pl.DataFrame, accounts: Accounts) -> pl.DataFrame:
+    nobody = pl.col("learner").is_null()
+    reasons = [
+        because(pl.col("event_source") == "task", AUTOMATIC),
+        because(nobody & pl.col("username").is_null(), NOT_SIGNED_IN),
+        because(nobody, "a user name that the file gives no id for"),
+    ]
+    if accounts.named is not None:
+        unnamed = ~pl.col("learner").is_in(accounts.named.implode())
+        reasons.append(because(unnamed, "a user id that the logs give no name for"))
+    return batch(rows, "left_out", *reasons)
