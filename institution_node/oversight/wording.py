@@ -47,12 +47,12 @@ def opening(report: dict[str, Any]) -> str:
         )
     test = report["membership_test"]
     return (
-        f"{sent} Random noise was added first, so that what was sent would have looked much the "
-        "same had any one learner's records been left out. This is differential privacy, and over "
+        f"{sent} Random noise was added first, which limits how far any one learner's records "
+        "can show in what was sent. This is differential privacy, and over "
         f"all runs it holds for every learner with ε = {at_most(report['epsilon'])} and "
-        f"δ = {report['delta']:g}, where smaller is stronger. It holds even if the coordinator and "
-        "all other members work together. It limits disclosure and does not rule it out: someone "
-        f"who knew everything else, and who wrongly picked out {test['false_alarms']:.0%} of "
+        f"δ = 1 in {1 / report['delta']:,.0f}, where smaller is stronger. It holds even if the "
+        "coordinator and all other members work together. It does not rule out every disclosure: "
+        f"someone who knew all else, and who wrongly picked out {test['false_alarms']:.0%} of "
         "learners whose records were not used, could rightly pick out at most "
         f"{percent_at_most(test['detections'])} of those whose records were."
     )
