@@ -4,10 +4,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from coordinator.settings import LabelChoice, Settings, Waits
 from models.catalogue import SCHEDULES
-from presentation import command
-from presentation.command import JsonFlag, option
+from presentation import command, logs
+from presentation.command import JsonFlag, LogFormat, option
 from presentation.terminal import print_json, say
 
 app = command.new_app("Average the nodes' decision layers through secure aggregation.")
@@ -60,9 +62,11 @@ def run(
     wait_limit: Annotated[
         float | None, option("wait-limit", "SECONDS", "Give up after so long with too few nodes.")
     ] = None,
+    log_format: LogFormat = "text",
     as_json: JsonFlag = False,
 ) -> None:
     """Train with the members' nodes, or resume an unfinished run."""
+    logs.choose(log_format)
     from coordinator.launch import coordinate
 
     settings = Settings(
@@ -103,6 +107,20 @@ def init(federation: Federation = None, state: State = None, as_json: JsonFlag =
     say(f"Its certificate is in {enrolled.federation}")
     say(f"Certificate fingerprint: {enrolled.certificate_fingerprint}")
     say(f"Folder fingerprint, with {enrolled.members} members: {enrolled.folder_fingerprint}")
+
+
+@app.command()
+def status(
+    state: State = None,
+    federation: Federation = None,
+    listen: Annotated[str, option("listen", "HOST:PORT", "For --health.")] = Settings.listen,
+    health: Annotated[bool, typer.Option("--health", help="Exit 0 only if it is serving.")] = False,
+) -> None:
+    """Say whether a coordinator is running."""
+    from coordinator.enrolment import state_folder
+    from coordinator.health import check_health
+
+    say(f"Serving at {check_health(state_folder(state), federation, listen)}.")
 
 
 @app.command("privacy-report")

@@ -11,6 +11,7 @@ from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError
+from grpc_health.v1 import health, health_pb2_grpc
 
 from coordinator.roster import NOT_A_MEMBER, Link, Roster
 from flpadpm_proto import federation_pb2_grpc
@@ -33,6 +34,8 @@ async def serving(
     options = (*tls.OPTIONS, ("grpc.so_reuseport", 0), ("grpc.max_concurrent_streams", 4))
     server = grpc.aio.server(options=options)
     federation_pb2_grpc.add_FederationServicer_to_server(_Federation(roster), server)
+    pulse = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(pulse, server)
     try:
         # gRPC does not say why a bind failed, and is content with one of a name's addresses.
         for family, *_, where in socket.getaddrinfo(address.host, address.port)[:1]:
@@ -50,6 +53,7 @@ async def serving(
         yield replace(address, port=port)
     finally:
         roster.close()
+        await pulse.enter_graceful_shutdown()
         await server.stop(grace=1)
 
 

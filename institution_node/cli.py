@@ -9,7 +9,8 @@ import typer
 
 from models.catalogue import DEFAULT_MODEL
 from presentation import command
-from presentation.command import JsonFlag, option
+from presentation import logs as log_lines
+from presentation.command import JsonFlag, LogFormat, option
 from presentation.failure import BadInput
 from presentation.files import write_text
 from presentation.terminal import messages, print_json, say
@@ -49,8 +50,10 @@ def serve(
     ] = False,
     once: Annotated[bool, option("once", None, "Exit after one run.")] = False,
     device: Annotated[str, option("device", "NAME", "cpu, cuda or cuda:N.")] = "cpu",
+    log_format: LogFormat = "text",
 ) -> None:
     """Take part in the coordinator's runs, and build a local model after each."""
+    log_lines.choose(log_format)
     from institution_node import serving
 
     if no_dp and epsilon is not None:
@@ -234,6 +237,19 @@ def init(
     say(f"Its certificate is in {made['federation']}")
     say(f"Certificate fingerprint: {made['certificate_fingerprint']}")
     say(f"Folder fingerprint: {made['folder_fingerprint']}")
+
+
+@app.command()
+def doctor(
+    data: Annotated[Path | None, _DATA] = None,
+    state: State = None,
+    health: Annotated[bool, typer.Option("--health", help="Exit 0 only if it is serving.")] = False,
+) -> None:
+    """Say whether a node is serving."""
+    from institution_node.state import check_serving, state_for
+
+    check_serving(state_for(state, data))
+    say("The node is serving.")
 
 
 def _trained_node(data: Path, state: Path | None) -> "TrainedNode":

@@ -5,19 +5,20 @@ import logging
 import os
 from pathlib import Path
 
-from presentation.failure import BadInput
+from presentation.failure import BadInput, Failure
 from presentation.files import replacing
 from privacy import audit, ledger
 from privacy.audit import AuditLog
 from privacy.identity import Identity, Role, checked_name
 from privacy.ledger import Ledger
 from privacy.membership import Membership, default_folder
-from privacy.state_folder import locked, user_folder
+from privacy.state_folder import locked, note_occupation, occupation, user_folder
 
 log = logging.getLogger(__name__)
 
 CACHE = "cache"
 _SERVED = "data-folder"
+_SERVING = "serving as a node"
 
 
 def consortium_state() -> Path:
@@ -103,8 +104,19 @@ def initialise(name: str | None, federation: Path | None, state: Path | None) ->
 
 
 def note_served(state: Path, data: Path) -> None:
+    """Call this with the state locked."""
     with replacing(state / _SERVED) as file:
         file.write(os.fsencode(data.resolve()))
+    note_occupation(state, _SERVING)
+
+
+def is_serving(state: Path) -> bool:
+    return occupation(state) == _SERVING
+
+
+def check_serving(state: Path) -> None:
+    if not is_serving(state):
+        raise Failure(f"No node is serving from {state}. Start one, or check --state.")
 
 
 def _has_served(state: Path, data: Path) -> bool:

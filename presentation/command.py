@@ -1,24 +1,25 @@
 """The frame around each console script: logging, signals and exit codes."""
 
-import logging
+import os
 import signal
 import sys
 from typing import Annotated, Any, NoReturn
 
 import typer
 
+from presentation import logs
 from presentation.failure import BadInput, Failure
-from presentation.terminal import messages, printable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-_OUR_LOGGERS = ("coordinator", "flpadpm", "institution_node", "privacy")
 
 
 def option(name: str, metavar: str | None, text: str) -> Any:
     """The flag `--name`, which overrides the variable `FLPADPM_NAME`."""
     variable = "FLPADPM_" + name.upper().replace("-", "_")
     return typer.Option(f"--{name}", metavar=metavar, help=text, envvar=variable)
+
+
+LogFormat = Annotated[logs.Format, option("log-format", None, "json: one object a line.")]
 
 
 def prevailing(context: typer.Context, first: str, second: str) -> str:
@@ -45,13 +46,8 @@ def new_app(summary: str) -> typer.Typer:
 
 def run(app: typer.Typer) -> None:
     """Run a command line. SIGTERM acts as Ctrl-C, and an expected failure has no traceback."""
-    handler = _LogLines()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
-    for name in _OUR_LOGGERS:
-        logger = logging.getLogger(name)
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
-        logger.propagate = False
+    logs.start()
+    logs.choose("json" if os.environ.get("FLPADPM_LOG_FORMAT") == "json" else "text")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
@@ -63,13 +59,5 @@ def run(app: typer.Typer) -> None:
 
 
 def _stop(message: str, exit_code: int) -> NoReturn:
-    messages.print(f"Error: {printable(message)}")
+    logs.last_word(message)
     sys.exit(exit_code)
-
-
-class _LogLines(logging.Handler):
-    """Prints through the shared console, so that a progress bar stays below the log."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        style = "yellow" if record.levelno >= logging.WARNING else None
-        messages.print(printable(self.format(record)), style=style)

@@ -258,7 +258,9 @@ def _extensions(
         x509.AuthorityKeyIdentifier.from_issuer_public_key(key),
     ]
     if role is Role.COORDINATOR:
-        others.append(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]))
+        # It is a client of its own health service. Only a member may make any other call.
+        uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+        others.append(x509.ExtendedKeyUsage(uses))
         others.append(x509.SubjectAlternativeName([x509.DNSName(COORDINATOR_SAN)]))
     else:
         others.append(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]))
