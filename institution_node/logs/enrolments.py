@@ -16,6 +16,8 @@ def loosely(column: str) -> pl.Expr:
 def check_spelling(listed: pl.DataFrame, active: pl.DataFrame, column: str) -> None:
     """Refuse ids that lost their zeros or their case: each would become a second, silent one."""
     listed = listed.drop_nulls(column)
+    if listed.is_empty():
+        return
     unlisted = active.join(listed, on=column, how="anti").select(loose=loosely(column))
     silent = listed.join(active, on=column, how="anti", maintain_order="left")
     refuse(

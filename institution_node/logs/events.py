@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import TypeVar
 
 import polars as pl
@@ -18,6 +19,7 @@ from institution_node.settings import Settings
 from models.catalogue import ACTIONS
 
 T = TypeVar("T")
+Convert = Callable[[pl.Series], pl.Series]
 
 FAR_OFF = "a time far from the rest"
 _EARLIEST, _LATEST = datetime(1990, 1, 1), datetime(2090, 1, 1)
@@ -68,7 +70,11 @@ class Events:
     def each(self, reduce: Callable[[Batch], T]) -> Iterator[T]:
         """Read the file and reduce each batch, in order, with only a few in memory at once."""
         threads = min(pl.thread_pool_size(), _MAX_THREADS)
-        converters = [cells.EachDistinct(c) for c in (self._learners, self._courses, self._actions)]
+        converters: list[Convert] = [
+            keys.Spellings(self._learners, self._place),
+            cells.EachDistinct(self._courses),
+            cells.EachDistinct(self._actions),
+        ]
         with reading(self.reading.source.path), ThreadPoolExecutor(threads) as pool:
             pending: deque[Future[T]] = deque()
             for rows in self._raw():
@@ -80,7 +86,7 @@ class Events:
             while pending:
                 yield pending.popleft().result()
 
-    def _batch(self, converters: list[cells.EachDistinct], raw: pl.DataFrame) -> Batch:
+    def _batch(self, converters: list[Convert], raw: pl.DataFrame) -> Batch:
         learners, courses, actions = converters
         absent = [c for c in ("count", "fault", "left_out", "notice") if c not in raw.columns]
         raw = raw.with_columns(pl.lit(None, pl.String).alias(column) for column in absent)
@@ -169,6 +175,7 @@ def _notices(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+@cache
 def _checks() -> list[tuple[pl.Expr, pl.Expr, bool, str | None]]:
     """What leaves a row out, first cause first: test, reason, whether a fault, cell to quote."""
     time, count, notice = pl.col("time"), pl.col("count"), pl.col("notice")
@@ -202,6 +209,8 @@ def _checks() -> list[tuple[pl.Expr, pl.Expr, bool, str | None]]:
 
 def _reasons(rows: pl.DataFrame, raw: pl.DataFrame) -> tuple[Counter[str], int, str]:
     """Count these rows by reason, count the faulty, and quote one. An empty row is not a row."""
+    if rows.is_empty():
+        return Counter(), 0, ""
     checks = _checks()
     rows = rows.select(
         "row",

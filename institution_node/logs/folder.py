@@ -17,6 +17,7 @@ from institution_node.logs.enrolments import PAIR
 from institution_node.logs.events import FAR_OFF, Events
 from institution_node.logs.gaps import find_gaps
 from institution_node.logs.overlap import count_once
+from institution_node.logs.progress import watched
 from institution_node.logs.readers import READERS
 from institution_node.logs.reading import Reading
 from institution_node.logs.runs import Runs
@@ -33,6 +34,17 @@ def load_logs(folder: Path, settings: Settings | None = None, *, cache: Path | N
     """
     settings, kept = settings or load_settings(folder), Cache(cache)
     readings, passed = _recognise(folder, settings)
+    with watched(readings) as shown:
+        return _load(folder, settings, kept, shown, passed)
+
+
+def _load(
+    folder: Path,
+    settings: Settings,
+    kept: Cache,
+    readings: Sequence[Reading],
+    passed: Sequence[FileReport],
+) -> Logs:
     rows = {kind: lists.gather(readings, kind, settings) for kind in lists.COLUMNS}
     kinds = {kind for found in readings for kind in found.lists}
     directory, excluded = keys.Directory(), opt_outs.OptOuts(rows["excluded"])

@@ -1,9 +1,11 @@
 """A learner, a course, a day and an action packed into one number, which is quick to group by."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from threading import Lock
 
 import polars as pl
 
+from institution_node.logs.cells import EachDistinct
 from presentation.failure import BadInput
 
 MAX_LEARNERS, MAX_COURSES, DAYS, ACTION_SLOTS = 1 << 26, 1 << 19, 1 << 16, 1 << 3
@@ -46,9 +48,8 @@ class Numbering:
 
     def __init__(self, things: str, limit: int) -> None:
         self._things, self._limit = things, limit
-        self._categories = pl.Categories.random()
         # Polars forgets the categories when no series uses them.
-        self._anchor = pl.Series([], dtype=pl.Categorical(self._categories))
+        self._anchor = pl.Series([], dtype=pl.Categorical(pl.Categories.random()))
 
     def numbers(self, ids: pl.Series, place: str) -> pl.Series:
         numbers = ids.cast(self._anchor.dtype).to_physical()
@@ -60,7 +61,27 @@ class Numbering:
         return numbers
 
     def ids(self, numbers: pl.Series) -> pl.Series:
-        return self._categories.to_series().gather(numbers)
+        return numbers.cast(pl.UInt32).cat.to(self._anchor.dtype).cast(pl.String)
+
+
+class Spellings:
+    """Converts each spelling of an id once, in time that does not grow with those already met."""
+
+    def __init__(self, convert: Callable[[pl.Series], pl.Series], place: str) -> None:
+        self._convert, self._place = convert, place
+        self._spellings = Numbering("learners", MAX_LEARNERS)
+        self._results, self._lock = pl.Series([], dtype=pl.UInt32), Lock()
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        if cells.dtype.is_numeric():
+            return EachDistinct(self._convert)(cells)
+        numbers = self._spellings.numbers(cells.cast(pl.String), self._place)
+        stop = (numbers + 1).to_frame().max().item() or 0
+        with self._lock:
+            if stop > len(self._results):
+                new = self._spellings.ids(pl.int_range(len(self._results), stop, eager=True))
+                self._results = pl.concat([self._results, self._convert(new)], rechunk=True)
+            return self._results.gather(numbers)
 
 
 class Directory:

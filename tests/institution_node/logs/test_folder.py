@@ -3,7 +3,9 @@ import sys
 
 import polars as pl
 import pytest
+from rich.console import Console
 
+from institution_node.logs import progress
 from institution_node.logs.folder import load_logs
 from institution_node.logs.tables import ACTION
 from presentation.failure import BadInput
@@ -161,6 +163,15 @@ def test_settings_map_columns_actions_and_roles(tmp_path):
         '[actions]\nfilm_an = "video"\nping = "ignore"\n',
     })  # fmt: skip
     assert counts(logs) == COUNTS[:1]
+
+
+def test_a_terminal_shows_the_progress_of_a_long_load_only(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "messages", Console(stderr=True, force_terminal=True))
+    for patience, shown in ((1e9, False), (0, True)):
+        monkeypatch.setattr(progress, "PATIENCE_SECONDS", patience)
+        assert counts(load(tmp_path, {"[b]a.csv": ACTIVITY})) == COUNTS
+        assert ("Reading [b]a.csv: 2 rows" in capsys.readouterr().err) == shown
 
 
 def test_loading_imports_neither_pandas_nor_torch(tmp_path):
