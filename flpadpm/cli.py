@@ -52,6 +52,21 @@ def demo(
 
 
 @app.command()
+def synthesise(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    learners: Annotated[
+        int, typer.Option(metavar="N", min=100, max=10**6, help="How many.")
+    ] = 2000,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="One for each institution.")] = 0,
+) -> None:
+    """Write a data folder of synthetic logs for one institution."""
+    from flpadpm.demo import write_synthetic
+
+    write_synthetic(out, learners=learners, seed=seed)
+    say(f"Wrote synthetic logs of {learners:,} learners to {out}")
+
+
+@app.command()
 def simulate(
     data: Annotated[Path, typer.Option(metavar="DIR", help="A data folder.")],
     institutions: Institutions = None,

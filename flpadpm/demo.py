@@ -3,6 +3,7 @@
 import logging
 import shutil
 import socket
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,18 @@ def run_demo(
         processes.wait()
     log.info("Scoring each institution's learners.")
     return [_results(out / name) for name in names]
+
+
+def write_synthetic(out: Path, *, learners: int, seed: int) -> None:
+    """`out` may be an empty volume. Synthetic rows never join a folder that has real ones."""
+    out.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if any(out.iterdir()):
+        raise BadInput(f"{out} is not empty. Choose a new or empty folder with --out.")
+    with tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
+        draft = Path(scratch, "logs")
+        write_folder(synthetic_logs(learners, seed=seed), draft)
+        for path in list(draft.iterdir()):
+            path.rename(out / path.name)
 
 
 def _write_institutions(out: Path, data: Path | None, institutions: int | None) -> list[str]:

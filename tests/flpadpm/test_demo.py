@@ -5,11 +5,13 @@ import polars as pl
 import psutil
 import pytest
 
+from flpadpm.cli import app
 from flpadpm.demo import run_demo
 from flpadpm.institutions import write_folder
 from flpadpm.synthetic import synthetic_logs
+from institution_node.logs.folder import load_logs
 from presentation.failure import BadInput
-from tests.commands import PATIENCE, await_text, run, start
+from tests.commands import PATIENCE, await_text, invoke, run, start
 
 
 def test_a_data_set_is_divided_trained_on_and_scored(tmp_path):
@@ -42,3 +44,10 @@ def test_a_folder_that_no_demo_made_is_left_alone(tmp_path):
     with pytest.raises(BadInput, match="no demo made"):
         run_demo(tmp_path, data=None, institutions=None, rounds=1)
     assert (tmp_path / "thesis.txt").read_text() == "years of work"
+
+
+def test_synthesise_fills_an_empty_folder_and_no_other(tmp_path):
+    invoke(app, "synthesise", "--out", tmp_path, "--learners", 150, "--seed", 4)
+    with pytest.raises(BadInput, match="not empty"):
+        invoke(app, "synthesise", "--out", tmp_path)
+    assert load_logs(tmp_path).counts.equals(synthetic_logs(150, seed=4).counts)
