@@ -9,16 +9,13 @@ import typer
 from coordinator.settings import LabelChoice, Settings, Waits
 from models.catalogue import SCHEDULES
 from presentation import command, logs
-from presentation.command import JsonFlag, LogFormat, option
+from presentation.command import Federation, HealthFlag, JsonFlag, LogFormat, NewKeyFlag, option
 from presentation.terminal import print_json, say
 
 app = command.new_app("Average the nodes' decision layers through secure aggregation.")
 
-Federation = Annotated[
-    Path | None,
-    option("federation", "DIR", "The membership folder. By default, one for this user alone."),
-]
 State = Annotated[Path | None, option("state", "DIR", "Where the key and the runs are kept.")]
+RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="By default, the latest.")]
 
 
 @app.command()
@@ -95,32 +92,79 @@ def run(
 
 
 @app.command()
-def init(federation: Federation = None, state: State = None, as_json: JsonFlag = False) -> None:
+def init(
+    federation: Federation = None,
+    state: State = None,
+    new_key: NewKeyFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Make the coordinator's key, and leave its certificate in the membership folder."""
     from coordinator.enrolment import initialise
 
-    enrolled = initialise(federation, state)
+    enrolled = initialise(federation, state, new_key=new_key)
     if as_json:
         print_json(asdict(enrolled))
         return
-    say(f"The coordinator's key is in {enrolled.state}")
-    say(f"Its certificate is in {enrolled.federation}")
-    say(f"Certificate fingerprint: {enrolled.certificate_fingerprint}")
-    say(f"Folder fingerprint, with {enrolled.members} members: {enrolled.folder_fingerprint}")
+    start = "Start, where the nodes can dial:\n   coordinator run {where} --listen 0.0.0.0:50051"
+    enrolled.show("coordinator", start, new_key=new_key)
+
+
+@app.command()
+def members(federation: Federation = None, as_json: JsonFlag = False) -> None:
+    """List the membership folder's certificates, and print its fingerprint."""
+    from privacy import listing
+
+    (print_json if as_json else listing.show)(listing.listing(federation))
 
 
 @app.command()
 def status(
     state: State = None,
     federation: Federation = None,
+    run_id: RunId = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a report of the run there.")
+    ] = None,
+    health: HealthFlag = False,
     listen: Annotated[str, option("listen", "HOST:PORT", "For --health.")] = Settings.listen,
-    health: Annotated[bool, typer.Option("--health", help="Exit 0 only if it is serving.")] = False,
+    as_json: JsonFlag = False,
 ) -> None:
-    """Say whether a coordinator is running."""
+    """Say whether a coordinator is running, and show its runs and members."""
+    from coordinator import status as reporting
     from coordinator.enrolment import state_folder
-    from coordinator.health import check_health
 
-    say(f"Serving at {check_health(state_folder(state), federation, listen)}.")
+    state = state_folder(state)
+    if health:
+        from coordinator.health import check_health
+
+        address = check_health(state, federation, listen)
+        print_json({"serving": True}) if as_json else say(f"Serving at {address}.")
+        return
+    if out:
+        from coordinator.run_report import write_report
+
+        write_report(state, run_id, out)
+    (print_json if as_json else reporting.show)(reporting.status(state, federation, run_id))
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .safetensors file to write.")],
+    state: State = None,
+    run_id: RunId = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a run's θ_D, as it is after its last complete round."""
+    from coordinator import export as exporting
+    from coordinator.enrolment import state_folder
+
+    run = exporting.export(state_folder(state), run_id, out)
+    if as_json:
+        print_json(
+            {"out": out, "run": run.id, "status": run.status, "rounds_done": run.rounds_done}
+        )
+    else:
+        say(f"Wrote θ_D of run {run.id} ({run.status}, {run.rounds_done} rounds) to {out}")
 
 
 @app.command("privacy-report")

@@ -2,45 +2,34 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from presentation.failure import BadInput, Failure
 from privacy.identity import Identity, Role
+from privacy.listing import Enrolled
 from privacy.membership import Membership, default_folder
-from privacy.state_folder import locked, user_folder
-
-
-@dataclass(frozen=True)
-class Enrolled:
-    state: Path
-    federation: Path
-    certificate_fingerprint: str
-    folder_fingerprint: str
-    members: int
+from privacy.state_folder import locked, make_private, user_folder
 
 
 def state_folder(given: Path | None) -> Path:
     return (given or user_folder() / "coordinator").absolute()
 
 
-def initialise(federation: Path | None, state: Path | None) -> Enrolled:
-    """Safe to repeat: a key that exists is kept."""
+def initialise(federation: Path | None, state: Path | None, *, new_key: bool = False) -> Enrolled:
+    """Safe to repeat: a key that exists is kept, unless a new one is asked for."""
     state = state_folder(state)
-    identity = Identity.open(state, None, Role.COORDINATOR)
     membership = Membership(federation or default_folder())
+    if new_key:
+        with locked(state):
+            Identity.renew(state, None, Role.COORDINATOR)
+    make_private(state)
+    identity = Identity.open(state, None, Role.COORDINATOR)
     if federation:
-        membership.enrol(identity.certificate)
+        membership.enrol(identity.certificate, earlier=identity.predecessors)
     else:
         with holding_default_folder(identity):
             pass
-    return Enrolled(
-        state,
-        membership.folder.absolute(),
-        identity.certificate.fingerprint.hex(),
-        membership.fingerprint(),
-        len(membership.members()),
-    )
+    return Enrolled.of(identity.certificate, state, membership)
 
 
 def enrolled_identity(federation: Path, state: Path) -> Identity:

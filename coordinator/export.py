@@ -7,10 +7,23 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from coordinator.history import open_history
 from coordinator.store import StoredRun
+from presentation.failure import BadInput
 from presentation.files import replacing
 
 FORMAT_VERSION = 1
+
+
+def export(state: Path, run_id: str | None, out: Path) -> StoredRun:
+    """Save θ_D as it is after the last complete round of a run, by default the latest."""
+    if out.suffix.lower() != ".safetensors":
+        raise BadInput(f"{out}: the name must end in .safetensors.")
+    with open_history(state) as history:
+        run = history.run(run_id)
+        shared = history.shared(run.id)
+    save_shared(run, shared, out)
+    return run
 
 
 def save_shared(run: StoredRun, shared: bytes, path: Path) -> None:
@@ -27,5 +40,6 @@ def save_shared(run: StoredRun, shared: bytes, path: Path) -> None:
         "rounds": str(run.rounds_done),
         "order": json.dumps(list(run.shapes)),  # safetensors sorts its tensors
     }
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with replacing(path) as file:
         file.write(safetensors.numpy.save(tensors, metadata))

@@ -4,18 +4,15 @@ import math
 from pathlib import Path
 from typing import Any
 
-from coordinator.store import FILE, MemberHistory, open_store
-from presentation.failure import BadInput
+from coordinator.history import MemberHistory, open_history
 from presentation.terminal import print_table, say
 
 
 def privacy_report(state: Path) -> dict[str, Any]:
-    if not (state / FILE).exists():
-        raise BadInput(f"There is no run store in {state}. Check --state, or start a run first.")
     runs: list[dict[str, Any]] = []
-    with open_store(state) as store:
-        for run in store.runs():
-            members = [_member(history) for history in store.histories(run.id)]
+    with open_history(state) as history:
+        for run in history.runs():
+            members = [_member(member) for member in history.members(run.id)]
             runs.append(
                 {"id": run.id, "status": run.status, "rounds_done": run.rounds_done}
                 | {"weakest": _weakest(members), "members": members}

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
@@ -81,19 +82,6 @@ class StoredMember:
 
 
 @dataclass(frozen=True)
-class MemberHistory:
-    """All that is known of one member in one run."""
-
-    fingerprint: bytes
-    name: str
-    standing: Standing
-    declarations: list[Declaration]
-    refusals: list[str]
-    asked: int  # attempts in which it was asked to train
-    in_sums: int
-
-
-@dataclass(frozen=True)
 class AttemptRecord:
     round: int
     attempt: int
@@ -108,19 +96,26 @@ class AttemptRecord:
 @contextmanager
 def open_store(state: Path) -> Iterator["RunStore"]:
     """Open the store in a state folder. Other processes may read it meanwhile."""
-    path = state / FILE
-    path.touch(mode=0o600)
+    (state / FILE).touch(mode=0o600)  # SQLite gives its side files the same mode.
+    with connected(state / FILE, "rw") as (database, version):
+        database.execute("PRAGMA journal_mode = WAL")
+        # Even a power cut must not bring back an attempt number.
+        database.execute("PRAGMA synchronous = FULL")
+        if version == 0:
+            database.executescript(_SCHEMA)
+        yield RunStore(database)
+
+
+@contextmanager
+def connected(path: Path, mode: Literal["ro", "rw"]) -> Iterator[tuple[sqlite3.Connection, int]]:
+    """A connection and the version of the store's format, which is 0 until it has tables."""
     try:
-        with closing(sqlite3.connect(path)) as database:
+        address = f"{path.absolute().as_uri()}?mode={mode}"
+        with closing(sqlite3.connect(address, uri=True)) as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise Failure(f"{path} was written by a later release. Upgrade flpadpm.")
-            database.execute("PRAGMA journal_mode = WAL")
-            # Even a power cut must not bring back an attempt number.
-            database.execute("PRAGMA synchronous = FULL")
-            if version == 0:
-                database.executescript(_SCHEMA)
-            yield RunStore(database)
+            yield database, version
     except sqlite3.DatabaseError as error:
         raise Failure(
             f"Cannot use the run store {path}: {error}. Free some space if the disk is full, "
@@ -138,36 +133,6 @@ class RunStore:
     def latest_run(self) -> StoredRun | None:
         row = self._sql("SELECT id FROM runs ORDER BY number DESC").fetchone()
         return self.run(row[0]) if row else None
-
-    def runs(self) -> list[StoredRun]:
-        return [
-            self.run(run) for (run,) in self._sql("SELECT id FROM runs ORDER BY number").fetchall()
-        ]
-
-    def histories(self, run_id: str) -> list[MemberHistory]:
-        def column(name: str, table: str, member: bytes) -> list[str]:
-            query = f"SELECT {name} FROM {table} WHERE run = ? AND member = ? ORDER BY time"
-            return [value for (value,) in self._sql(query, (run_id, member))]
-
-        tallies = self._sql(
-            "SELECT member, count(*), sum(in_sum) FROM participation WHERE run = ? GROUP BY member",
-            (run_id,),
-        )
-        counts = {member: (asked, in_sums) for member, asked, in_sums in tallies}
-        return [
-            MemberHistory(
-                key,
-                member.name,
-                member.standing,
-                [
-                    json_format.Parse(one, Declaration())
-                    for one in column("declaration", "declarations", key)
-                ],
-                column("reason", "refusals", key),
-                *counts.get(key, (0, 0)),
-            )
-            for key, member in sorted(self.members(run_id).items(), key=lambda item: item[1].name)
-        ]
 
     def last_joined(self, member: bytes) -> StoredRun | None:
         row = self._sql(

@@ -1,4 +1,4 @@
-"""The `institution_node` command."""
+"""The `institution_node` command, and those of its subcommands that work on the node's own data."""
 
 import json
 from dataclasses import asdict
@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from institution_node import consortium_commands
+from institution_node.command_options import Data, Epsilon, OptionalData, State
 from models.catalogue import DEFAULT_MODEL
 from presentation import command
-from presentation import logs as log_lines
-from presentation.command import JsonFlag, LogFormat, option
+from presentation.command import JsonFlag
 from presentation.failure import BadInput
 from presentation.files import write_text
 from presentation.terminal import messages, print_json, say
@@ -19,58 +20,7 @@ if TYPE_CHECKING:
     from institution_node.scoring.trained_node import TrainedNode
 
 app = command.new_app("Train and score beside an institution's logs, which never leave it.")
-
-_DATA = option("data", "DIR", "The folder of LMS exports.")
-Data = Annotated[Path, _DATA]
-State = Annotated[Path | None, option("state", "DIR", "Where the key, ledger and model are kept.")]
-Name = Annotated[str | None, option("name", "NAME", "The name that the other members see.")]
-Epsilon = Annotated[
-    float | None, option("epsilon", "ε", "The privacy budget of one run. By default, 3.")
-]
-Federation = Annotated[
-    Path | None,
-    option("federation", "DIR", "The membership folder. By default, one for this user alone."),
-]
-
-
-@app.command()
-def serve(
-    context: typer.Context,
-    data: Data,
-    name: Name = None,
-    coordinator: Annotated[
-        str, option("coordinator", "HOST:PORT", "Where to dial.")
-    ] = "127.0.0.1:50051",
-    federation: Federation = None,
-    state: State = None,
-    epsilon: Epsilon = None,
-    no_dp: Annotated[bool, option("no-dp", None, "Train without differential privacy.")] = False,
-    score_only: Annotated[
-        bool, option("score-only", None, "Receive the model, and send nothing.")
-    ] = False,
-    once: Annotated[bool, option("once", None, "Exit after one run.")] = False,
-    device: Annotated[str, option("device", "NAME", "cpu, cuda or cuda:N.")] = "cpu",
-    log_format: LogFormat = "text",
-) -> None:
-    """Take part in the coordinator's runs, and build a local model after each."""
-    log_lines.choose(log_format)
-    from institution_node import serving
-
-    if no_dp and epsilon is not None:
-        no_dp = command.prevailing(context, "epsilon", "no_dp") == "no_dp"
-    options = serving.Options(
-        data=data,
-        name=name,
-        coordinator=coordinator,
-        federation=federation,
-        state=state,
-        epsilon=epsilon,
-        no_dp=no_dp,
-        score_only=score_only,
-        once=once,
-        device=device,
-    )
-    serving.serve(options)
+app.add_typer(consortium_commands.app)
 
 
 @app.command()
@@ -88,11 +38,11 @@ def check(
     """Say what was read from the data folder, what was left out, and why."""
     from institution_node import check as checking
     from institution_node.logs.folder import load_logs
-    from institution_node.state import CACHE, note_output, state_for
+    from institution_node.state import cache_in, note_output, state_for
     from presentation.frames import write_frame
 
     state = state_for(state, data)
-    logs = load_logs(data, cache=state / CACHE)
+    logs = load_logs(data, cache=cache_in(state))
     if draft:
         for path in checking.write_drafts(logs, draft):
             messages.print(f"Wrote a draft to {path}")
@@ -159,7 +109,7 @@ def evaluate(
 
 @app.command("privacy-report")
 def privacy_report(
-    data: Annotated[Path | None, _DATA] = None,
+    data: OptionalData = None,
     state: State = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a printable page there.")
@@ -222,42 +172,12 @@ def erase(
     say("The exports themselves, and any copies of the outputs, are not changed.")
 
 
-@app.command()
-def init(
-    name: Name = None, federation: Federation = None, state: State = None, as_json: JsonFlag = False
-) -> None:
-    """Make this node's key and ledger, and leave its certificate in the membership folder."""
-    from institution_node.state import initialise
-
-    made = initialise(name, federation, state)
-    if as_json:
-        print_json(made)
-        return
-    say(f'The key and ledger of "{made["name"]}" are in {made["state"]}')
-    say(f"Its certificate is in {made['federation']}")
-    say(f"Certificate fingerprint: {made['certificate_fingerprint']}")
-    say(f"Folder fingerprint: {made['folder_fingerprint']}")
-
-
-@app.command()
-def doctor(
-    data: Annotated[Path | None, _DATA] = None,
-    state: State = None,
-    health: Annotated[bool, typer.Option("--health", help="Exit 0 only if it is serving.")] = False,
-) -> None:
-    """Say whether a node is serving."""
-    from institution_node.state import check_serving, state_for
-
-    check_serving(state_for(state, data))
-    say("The node is serving.")
-
-
 def _trained_node(data: Path, state: Path | None) -> "TrainedNode":
     from institution_node.logs.folder import load_logs
-    from institution_node.state import CACHE, existing_state
+    from institution_node.state import cache_in, existing_state
 
     state = existing_state(state, data)
-    logs = load_logs(data, cache=state / CACHE)
+    logs = load_logs(data, cache=cache_in(state))
     from institution_node.scoring.trained_node import TrainedNode
 
     return TrainedNode.open(logs, state)

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from presentation.failure import BadInput, Failure
@@ -11,8 +12,9 @@ from privacy import audit, ledger
 from privacy.audit import AuditLog
 from privacy.identity import Identity, Role, checked_name
 from privacy.ledger import Ledger
+from privacy.listing import Enrolled
 from privacy.membership import Membership, default_folder
-from privacy.state_folder import locked, note_occupation, occupation, user_folder
+from privacy.state_folder import locked, make_private, note_occupation, occupation, user_folder
 
 log = logging.getLogger(__name__)
 
@@ -41,19 +43,20 @@ def has_state(state: Path) -> bool:
     )
 
 
-def state_for(state: Path | None, data: Path | None) -> Path:
+def state_for(state: Path | None, data: Path | None, federation: Path | None = None) -> Path:
     """The state that a command other than `serve` is about. It need not exist yet."""
     if state:
         return state
     joined = consortium_state()
+    if federation:
+        return joined
     if data is None:
         if not has_state(joined):
             raise BadInput("Say which node is meant, with --data DIR or --state DIR.")
         return joined
     own = one_machine_state(data)
-    return (
-        joined if _has_served(joined, data) or (has_state(joined) and not has_state(own)) else own
-    )
+    served = last_served(joined) == data.resolve()
+    return joined if served or (has_state(joined) and not has_state(own)) else own
 
 
 def existing_state(state: Path | None, data: Path | None) -> Path:
@@ -74,9 +77,20 @@ def open_state(state: Path, name: str | None) -> tuple[Ledger, Identity]:
         Ledger.create(state)
         AuditLog(state).record("started a new ledger")
         log.info("Started a new privacy ledger in %s.", state)
+    return checked_ledger(state), Identity.open(state, name, Role.MEMBER)
+
+
+def checked_ledger(state: Path) -> Ledger:
     opened = Ledger(state)
     AuditLog(state).check_ledger(opened)
-    return opened, Identity.open(state, name, Role.MEMBER)
+    return opened
+
+
+def cache_in(state: Path) -> Path:
+    """The cache names learners, and may be the first thing in a state folder."""
+    with suppress(OSError):  # Logs can be read with no cache, which then says what is wrong.
+        make_private(state)
+    return state / CACHE
 
 
 def note_output(state: Path, path: Path) -> None:
@@ -85,22 +99,24 @@ def note_output(state: Path, path: Path) -> None:
         AuditLog(state).record(audit.WROTE, file=path.resolve())
 
 
-def initialise(name: str | None, federation: Path | None, state: Path | None) -> dict[str, str]:
+def initialise(
+    name: str | None, federation: Path | None, state: Path | None, *, new_key: bool = False
+) -> Enrolled:
     """Make a consortium node's ledger and key, or keep those that it has, and enrol it."""
     state = state or consortium_state()
-    if name is None and not Identity.exists(state):
+    if name is None and not new_key and not Identity.exists(state):
         raise BadInput("Give the institution's name, as the others should see it, with --name.")
     membership = Membership(federation or default_folder())
     with locked(state):
+        if new_key:
+            if has_state(state):
+                checked_ledger(state)
+            new = Identity.renew(state, name, Role.MEMBER)
+            old, now = new.predecessors[-1].hex(), new.certificate.fingerprint.hex()
+            AuditLog(state).record("replaced its key", old=old, new=now)
         _, identity = open_state(state, name)
-    membership.enrol(identity.certificate)
-    return {
-        "name": identity.certificate.name,
-        "state": str(state.absolute()),
-        "federation": str(membership.folder.absolute()),
-        "certificate_fingerprint": identity.certificate.fingerprint.hex(),
-        "folder_fingerprint": membership.fingerprint(),
-    }
+    membership.enrol(identity.certificate, earlier=identity.predecessors)
+    return Enrolled.of(identity.certificate, state, membership)
 
 
 def note_served(state: Path, data: Path) -> None:
@@ -119,6 +135,6 @@ def check_serving(state: Path) -> None:
         raise Failure(f"No node is serving from {state}. Start one, or check --state.")
 
 
-def _has_served(state: Path, data: Path) -> bool:
+def last_served(state: Path) -> Path | None:
     note = state / _SERVED
-    return note.exists() and note.read_bytes() == os.fsencode(data.resolve())
+    return Path(os.fsdecode(note.read_bytes())) if note.exists() else None

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -11,6 +12,9 @@ from presentation import logs
 from presentation.failure import BadInput, Failure
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+HealthFlag = Annotated[bool, typer.Option("--health", help="Exit 0 only if it is serving.")]
+# It has no variable, which would replace the key at every start.
+NewKeyFlag = Annotated[bool, typer.Option("--new-key", help="Replace the key, and keep the rest.")]
 
 
 def option(name: str, metavar: str | None, text: str) -> Any:
@@ -19,6 +23,10 @@ def option(name: str, metavar: str | None, text: str) -> Any:
     return typer.Option(f"--{name}", metavar=metavar, help=text, envvar=variable)
 
 
+Federation = Annotated[
+    Path | None,
+    option("federation", "DIR", "The membership folder. By default, one for this user alone."),
+]
 LogFormat = Annotated[logs.Format, option("log-format", None, "json: one object a line.")]
 
 

@@ -4,7 +4,9 @@ import hashlib
 import os
 import time
 import unicodedata
+from collections.abc import Collection
 from contextlib import suppress
+from datetime import date
 from functools import lru_cache
 from pathlib import Path
 
@@ -35,13 +37,13 @@ class Membership:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._cache: tuple[_Stamps, dict[Certificate, Path]] = {}, {}
+        self._cache: tuple[_Stamps, dict[Certificate, Path], date] = {}, {}, date.min
 
     def members(self) -> dict[bytes, Certificate]:
-        return {party.fingerprint: party for party in self._parties() if party.role is Role.MEMBER}
+        return {party.fingerprint: party for party in self.parties() if party.role is Role.MEMBER}
 
     def coordinator(self) -> Certificate | None:
-        parties = self._parties()
+        parties = self.parties()
         found = [party for party in parties if party.role is Role.COORDINATOR]
         if len(found) > 1:
             raise Failure(
@@ -52,29 +54,36 @@ class Membership:
 
     def fingerprint(self) -> str:
         """160 bits to read aloud, whatever the files' names, copies and line ends."""
-        fingerprints = sorted(party.fingerprint for party in self._parties())
+        fingerprints = sorted(party.fingerprint for party in self.parties())
         return hashlib.sha256(b"".join(fingerprints)).digest()[:20].hex(" ", 2)
 
-    def enrol(self, certificate: Certificate, *, replace: bool = False) -> None:
-        """Leave `certificate` in the folder. `replace` lets it take its predecessor's place."""
+    def enrol(
+        self, certificate: Certificate, *, replace: bool = False, earlier: Collection[bytes] = ()
+    ) -> None:
+        """Leave `certificate` in the folder, in place of those with the `earlier` fingerprints.
+
+        `replace` lets it take the place of any party of the same name and role.
+        """
         try:
             files = self._read(self._stamps())
-            if certificate in files.values() and not _rivals(certificate, files):
+            if certificate in files.values() and not _rivals(certificate, files, earlier):
                 return  # without taking the lock, since a consortium's folder may be read-only
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with filelock.FileLock(self.folder / ".lock"):
-                self._place(certificate, replace)
+                self._place(certificate, replace, earlier)
         except OSError as error:
             raise Failure(
                 f"Cannot leave a certificate in {self.folder}: {error.strerror}. "
                 "Check its permissions, or choose another folder with --federation."
             ) from None
 
-    def _place(self, certificate: Certificate, replace: bool) -> None:
+    def _place(self, certificate: Certificate, replace: bool, earlier: Collection[bytes]) -> None:
         files = self._read(self._stamps())
-        rivals = _rivals(certificate, files)
+        rivals = _rivals(certificate, files, earlier)
         for path, rival in rivals.items():
-            if not replace or rival.role is not certificate.role:
+            if rival.fingerprint not in earlier and not (
+                replace and rival.role is certificate.role
+            ):
                 remedy = "another name" if certificate.role is Role.MEMBER else "another folder"
                 raise Failure(
                     f'{path} is the certificate of another {rival.role.value}, "{rival.name}". '
@@ -91,12 +100,13 @@ class Membership:
             file.write(certificate.pem)
         target.chmod(0o644)  # it is public, and the parties may run as different users
 
-    def _parties(self) -> dict[Certificate, Path]:
-        known_stamps, known = self._cache
+    def parties(self) -> dict[Certificate, Path]:
+        """Each party's file. Those near their expiry are warned of, once a day."""
+        known_stamps, known, day = self._cache
         try:
             settled = time.time_ns() - _CLOCK_TICK_NS
             stamps = self._stamps()
-            if stamps == known_stamps:
+            if stamps == known_stamps and day == date.today():
                 return known
             parties = {party: path for path, party in self._read(stamps).items()}
         except OSError as error:
@@ -105,8 +115,10 @@ class Membership:
                 "The membership folder and its certificates must be readable."
             ) from None
         _check_distinct(parties)
+        for party in parties:
+            party.warn_of_expiry()
         if all(changed < settled for changed, *_ in stamps.values()):
-            self._cache = stamps, parties
+            self._cache = stamps, parties, date.today()
         return parties
 
     def _stamps(self) -> _Stamps:
@@ -141,14 +153,17 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-def _rivals(certificate: Certificate, files: dict[Path, Certificate]) -> dict[Path, Certificate]:
+def _rivals(
+    certificate: Certificate, files: dict[Path, Certificate], earlier: Collection[bytes]
+) -> dict[Path, Certificate]:
     """The certificates that could not share a folder with this one."""
     return {
         path: other
         for path, other in files.items()
         if other != certificate
         and (
-            other.key_id == certificate.key_id
+            other.fingerprint in earlier
+            or other.key_id == certificate.key_id
             or _folded(other.name) == _folded(certificate.name)
             or other.role is certificate.role is Role.COORDINATOR
         )
