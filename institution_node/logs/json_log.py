@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from io import BytesIO
 from itertools import islice
 from typing import Any
 
@@ -25,12 +26,15 @@ Wrapper = Sequence[str]
 SEARCH_RESULTS: tuple[Wrapper, ...] = (("_source",), ("hits", "hits", "[]", "_source"))
 
 LINE = pl.col("line")
-_BLOCK_BYTES = 8 << 20
-_BATCH_RECORDS = 10_000
+_UNPREFIXED = LINE.str.slice(LINE.str.find("{", literal=True).fill_null(LINE.str.len_bytes()))
+_WHOLE = LINE.str.ends_with("}")
+_BLOCK_BYTES = 6 << 20
+_BLOCK_RECORDS, _BATCH_ROWS = 5_000, 100_000
+_MAX_THREADS = 4
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
 # A page of statements or an envelope may be as large as the file, so it is entered, not parsed.
-_OUTER = re.compile(r'\{[^{}\[\]]*"(?:statements|data)"\s*:\s*\[')
-_BETWEEN = re.compile(r'(?:[^{"]+|"(?:[^"\\]|\\.)*+")*+')
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_OUTER = re.compile(rf'\{{(?:[^{{}}\["]++|{_STRING})*?"(?:statements|data)"\s*:\s*\[')
+_BETWEEN = re.compile(rf'(?:[^{{"]++|{_STRING})*+')
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,28 @@ class JsonLog:
         return total
 
     def lines(self) -> Iterator[pl.DataFrame]:
-        """Give each record's text as `line`, with its `row`. Comments and blanks are no records."""
+        """Give each record's text as `line`, with its `row`. A comment is not a record."""
         row = 1
         with reading(self.source.path):
             for lines in self._blocks():
-                yield lines.with_row_index("row", row).filter(LINE.str.contains(r"^\s*[^#\s]"))
+                yield lines.with_row_index("row", row).filter(~LINE.str.starts_with("#"))
                 row += lines.height
+
+    def each(self, parse: Callable[[pl.DataFrame], pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """Parse a few blocks of lines at once, and give the rows in order, in large batches."""
+        threads = min(pl.thread_pool_size(), _MAX_THREADS)
+        pending: deque[Future[pl.DataFrame]] = deque()
+        parts: list[pl.DataFrame] = []
+        with ThreadPoolExecutor(threads) as pool:
+            for lines in self.lines():
+                pending.append(pool.submit(parse, lines))
+                if len(pending) > threads:
+                    parts.append(pending.popleft().result())
+                if sum(map(len, parts)) >= _BATCH_ROWS:
+                    yield pl.concat(parts, rechunk=True)
+                    parts = []
+            if parts := [*parts, *(future.result() for future in pending)]:
+                yield pl.concat(parts, rechunk=True)
 
     def decode(
         self, lines: pl.DataFrame, shape: Shape, wrappers: Sequence[Wrapper] = ()
@@ -71,15 +91,12 @@ class JsonLog:
 
         A field that is missing, or is not of the given shape, is null.
         """
-        lines = lines.with_columns(LINE.str.slice(LINE.str.find("{", literal=True)))
-        whole = LINE.str.starts_with("{") & LINE.str.strip_chars_end().str.ends_with("}")
         wrappers = [w for w in wrappers if lines["line"].str.contains(f'"{w[0]}"').any()]
         schema = _dtype({**shape, **{w[0]: _wrapped(shape, w[1:]) for w in wrappers}}).to_schema()
-        try:
-            rows = _parsed(lines.with_columns(pl.when(whole).then(LINE)), schema)
-        except pl.exceptions.ComputeError:
-            rows = _parsed(self._mended(lines.with_columns(pl.when(whole).then(LINE))), schema)
-        self._check_depth(lines.filter(rows["fault"].is_not_null()))
+        rows, odd = _parsed(lines.filter(_WHOLE), schema), lines.filter(~_WHOLE)
+        if rows is None or odd.height:
+            rest = self._carefully(lines if rows is None else odd, schema)
+            rows = rest if rows is None else pl.concat([rows, rest]).sort("row")
         parts = []
         for wrapper in wrappers:
             inside = pl.col(wrapper[0]).is_not_null()
@@ -89,10 +106,18 @@ class JsonLog:
         rows = rows.sort("row", maintain_order=True) if parts else rows
         return rows.select("row", "fault", *_leaves(shape))
 
-    def _mended(self, lines: pl.DataFrame) -> pl.DataFrame:
-        """Blank the lines that stop the parser. Python's loggers write NaN, which JSON lacks."""
-        line = LINE.str.replace_all(r"(?:NaN|-?Infinity)(\s*[,}\]])", "null${1}")
-        return lines.with_columns(pl.when(line.str.json_path_match("$").is_not_null()).then(line))
+    def _carefully(self, lines: pl.DataFrame, schema: Mapping[str, Any]) -> pl.DataFrame:
+        """Slower, but a broken line costs only itself. Python writes NaN, which JSON lacks."""
+        line = _UNPREFIXED.str.replace_all(r"(?:NaN|-?Infinity)(\s*[,}\]])", "null${1}")
+        lines = lines.filter(LINE.str.contains(r"\S")).with_columns(line)
+        sound = lines["line"].str.json_path_match("$").is_not_null()
+        self._check_depth(lines.filter(~sound))
+        rows = _parsed(
+            lines.with_columns(pl.when(sound).then(LINE).otherwise(pl.lit("{}"))), schema
+        )
+        if rows is None:
+            raise BadInput(f"{self.source.place} is not valid JSON. Export it again.")
+        return rows.with_columns(fault=pl.when(~sound).then(pl.lit(BROKEN)))
 
     def _check_depth(self, broken: pl.DataFrame) -> None:
         for row, line in broken.filter(LINE.str.count_matches(r"[{\[]") > MAX_DEPTH).iter_rows():
@@ -118,14 +143,14 @@ class JsonLog:
     def _blocks(self) -> Iterator[pl.DataFrame]:
         if self._is_document():
             records = self._records()
-            while batch := list(islice(records, _BATCH_RECORDS)):
+            while batch := list(islice(records, _BLOCK_RECORDS)):
                 yield pl.DataFrame({"line": batch})
             return
         for block in text.blocks(self.source.path, _BLOCK_BYTES, errors="replace"):
             lines = pl.read_lines(block)
             if '"short_message"' in self.source.head:  # GELF holds each line as a string
-                inner = self.decode(lines.with_row_index("row"), {"short_message": str})
-                lines = lines.select(line=inner["short_message"].fill_null(LINE))
+                inner = LINE.str.json_path_match("$.short_message").str.replace_all("\n", " ")
+                lines = lines.select(inner.fill_null(LINE))
             yield lines
 
     def _records(self) -> Iterator[str]:
@@ -164,7 +189,7 @@ class JsonLog:
 
 
 def _opened(between: str) -> int:
-    brackets = _STRING.sub("", between)
+    brackets = re.sub(_STRING, "", between)
     return brackets.count("[") - brackets.count("]")
 
 
@@ -174,14 +199,14 @@ def _is_object(line: str) -> bool:
     return False
 
 
-def _parsed(lines: pl.DataFrame, schema: Mapping[str, Any]) -> pl.DataFrame:
-    block = BytesIO(b"{}\n")  # the parser wants at least one line
-    block.seek(0, 2)
-    lines.select("line").write_csv(
-        block, include_header=False, quote_style="never", null_value="{}"
-    )
-    rows = pl.read_ndjson(block.getvalue(), schema=schema, ignore_errors=True)[1:]
-    return lines.select("row", fault=pl.when(LINE.is_null()).then(pl.lit(BROKEN))).hstack(rows)
+def _parsed(lines: pl.DataFrame, schema: Mapping[str, Any]) -> pl.DataFrame | None:
+    """Parse all the lines at once, or give nothing if any of them is broken."""
+    block = lines.select(_UNPREFIXED.str.join("\n").cast(pl.Binary)).item()
+    with suppress(pl.exceptions.ComputeError):
+        rows = pl.read_ndjson(block or b"{}", schema=schema, ignore_errors=True)[: lines.height]
+        if rows.height == lines.height:
+            return rows.with_columns(row=lines["row"], fault=pl.lit(None, pl.String))
+    return None
 
 
 def _dtype(shape: Any) -> Any:

@@ -57,20 +57,32 @@ def chunks(path: Path, size: int | None = None, errors: str = "strict") -> Itera
     limit = max(MAX_UNPACKED_BYTES, MAX_PACKING_RATIO * path.stat().st_size)
     decoder = None
     with unpacked(path) as file:
-        while chunk := file.read(size or BLOCK_BYTES):
+        while chunk := _next_chunk(file, size or BLOCK_BYTES):
             if file.tell() > limit:
                 raise BadInput(
                     f"{path} unpacks to over {MAX_PACKING_RATIO} times its size. "
                     "If it really is an export, unpack it first."
                 )
-            if b"\0" not in chunk[:100]:
-                chunk += file.readline(MAX_LINE_BYTES)  # so as not to cut a character in two
             # ASCII says nothing of the encoding, and the first accent may come late.
             if decoder is None and not chunk.isascii():
-                decoder = codecs.getincrementaldecoder(_encoding(chunk))(errors)
+                # UTF-16 may have been cut within a character, which only the decoder can mend.
+                sample = chunk[: len(chunk) // 4 * 4] if b"\0" in chunk[:100] else chunk
+                decoder = codecs.getincrementaldecoder(_encoding(sample))(errors)
             if decoder:
                 chunk = decoder.decode(chunk).removeprefix("\ufeff").encode()
             yield chunk if b"\n" in chunk else chunk.replace(b"\r", b"\n")
+
+
+def _next_chunk(file: BufferedIOBase, size: int) -> bytes:
+    """Read on to the end of a line, so as not to cut a character in two."""
+    if isinstance(file, gzip.GzipFile):
+        return file.read(size) + file.readline(MAX_LINE_BYTES)
+    # Finding the end first saves a copy, which costs as much as the reading.
+    start = file.tell()
+    file.seek(start + size)
+    size += len(file.readline(MAX_LINE_BYTES))
+    file.seek(start)
+    return file.read(size)
 
 
 def _encoding(sample: bytes) -> str:

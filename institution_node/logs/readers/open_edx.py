@@ -1,12 +1,13 @@
 """Open edX tracking logs. Learners go by their user id, since enrolments give nothing else."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import polars as pl
 
-from institution_node.logs.json_log import SEARCH_RESULTS, JsonLog
+from institution_node.logs.json_log import LINE, MAX_DEPTH, SEARCH_RESULTS, JsonLog
 from institution_node.logs.reading import Reading
 from institution_node.logs.rules import AUTOMATIC, ECHO, NOT_SIGNED_IN, Rules, batch, because
 from institution_node.logs.source import Source
@@ -16,18 +17,18 @@ from presentation.failure import BadInput
 FORMAT = "Open edX tracking log"
 COURSE_KEY = r"(?:course|ccx)-v1:[^/?#&\s]+"
 
-_BACKGROUND = "a background request"
+_BACKGROUND = "background traffic"
 # A name that starts with a slash is a page of the course that the server was asked for.
 _RULES = {
     "enrolled": "edx.course.enrollment.activated",
     "withdrawn": "edx.course.enrollment.deactivated",
     # Anyone can ask for /instructor, but only a dashboard that has opened calls its API.
     "staff": "/instructor/api edx.instructor.* list-* dump-*",
-    AUTOMATIC: "load_video edx.video.loaded edx.grades.* edx.course.grade.* edx.certificate.* "
+    AUTOMATIC: "load_video edx.video.loaded edx.course.grade.* edx.certificate.* "
     "edx.cohort.* edx.course.enrollment.* edx.completion.* edx.librarycontentblock.* "
     "edx.notifications.* edx.ace.* edx.bi.* edx.user.* xmodule.partitions.* xblock.split_test.* "
     "problem_rescore* openassessmentblock.staff_assess",
-    ECHO: "browser:problem_check problem_graded problem_show save_problem_* reset_problem* "
+    ECHO: "browser:problem_check problem_show save_problem_* reset_problem* "
     "edx.problem.hint.feedback_displayed",
     "video": "play_video pause_video seek_video stop_video speed_change_video show_transcript "
     "hide_transcript video_*_cc_menu edx.video.*",
@@ -41,16 +42,39 @@ _RULES = {
     "/info /about /progress /course /dates",
     "page_close": "page_close",
     "other": "edx.bookmark.* edx.course.student_notes.* edx.done.toggled",
-    _BACKGROUND: "/*",
+    _BACKGROUND: "/* problem_graded edx.grades.*",
 }
 _SHAPE = {
     **dict.fromkeys(("name", "event_type", "event_source", "username", "time", "page"), str),
     "context": {"user_id": str, "course_id": str},
     "event": {"user_id": str, "course_id": str},
 }
-# Half of a log is such requests, and telling them by sight saves parsing them.
-_PLUMBING = r'"event_type": ?"(?:/api/|/[^"]*/handler(?:_noauth)?/)'
+# Half of a log is such lines, and telling them by sight saves parsing them.
+_PLUMBING = r'"event_type": ?"(?:/api/|/[^"]*/handler(?:_noauth)?/|problem_graded|edx\.grades\.)'
 _COURSE_IN_PATH = rf"/courses/({COURSE_KEY}|[^/]+/[^/]+/[^/]+)"
+
+
+def _after(start: str, value: str, end: str = "") -> pl.Expr:
+    found = LINE.str.extract(re.escape(start) + value + re.escape(end), 0)
+    return found.str.strip_prefix(start).str.strip_suffix(end)
+
+
+# Current releases write the name and the context first, so these are never keys of the payload.
+_BY_SIGHT = {
+    "name": _after('{"name": "', r'[^"\\]*', '", "context": {'),
+    "context.user_id": _after('"user_id": ', "[^,}]*"),
+    "context.course_id": _after('"course_id": "', r'[^"\\]*', '"'),
+    "username": _after('}, "username": "', r'[^"\\]*', '"'),
+    "time": _after('"time": "', '[^"]*', '", "event_type"'),
+    "event_source": _after('"event_source": "', "[a-z]*"),
+}
+_USUAL = pl.all_horizontal(
+    *(pl.col(field) != "" for field in _BY_SIGHT),
+    pl.col("context.user_id").cast(pl.UInt64, strict=False).is_not_null(),
+    ~pl.col("name").str.contains(r"^edx\.(?:course\.enrollment|request)"),
+    LINE.str.ends_with("}"),
+    LINE.str.len_bytes() < 2 * MAX_DEPTH,  # too short to be nested past the limit
+)
 
 
 class Accounts(NamedTuple):
@@ -66,7 +90,11 @@ class Accounts(NamedTuple):
 
 
 def recognises(source: Source) -> bool:
-    return JsonLog(source).shows(r'"event_type\\?"\s*:', r'"event_source\\?"\s*:')
+    log = JsonLog(source)
+    # The second test is for a first line so long that only its start is seen.
+    return log.shows(r'"event_type\\?"\s*:', r'"event_source\\?"\s*:') or log.shows(
+        r'"context": \{', '"org_id": ', '"accept_language": '
+    )
 
 
 def reading(source: Source, accounts: Accounts, settings: Settings) -> Reading:
@@ -78,8 +106,8 @@ def user_ids(sources: Sequence[Source]) -> pl.DataFrame:
     """Give each `username` in the logs with its `user_id`."""
     pairs = _pairs(pl.DataFrame(schema={"username": pl.String, "user_id": pl.String}))
     for log in map(JsonLog, sources):
-        for lines in log.lines():
-            pairs = _pairs(pl.concat([pairs, _pairs(_decoded(log, lines))]))
+        for rows in log.each(partial(_decoded, log)):
+            pairs = _pairs(pl.concat([pairs, _pairs(_users(rows))]))
     return pairs
 
 
@@ -91,9 +119,9 @@ def _events(source: Source, rules: Rules, accounts: Accounts) -> Iterator[pl.Dat
     log = JsonLog(source)
     ids: dict[str, str] = {}
     waiting = []
-    for lines in log.lines():
-        plumbing = lines["line"].str.contains(_PLUMBING) & lines["line"].str.ends_with("}")
-        rows = rules.apply(_fields(_decoded(log, lines.filter(~plumbing))))
+    for lines in log.each(partial(_decoded, log)):
+        plumbing = lines["plumbing"].fill_null(False)
+        rows = rules.apply(_fields(_users(lines.filter(~plumbing))))
         ids.update(_pairs(rows).iter_rows())
         # Some lines give only a user name, whose id an earlier or a later line may give.
         rows = _with_ids(rows, ids)
@@ -112,7 +140,22 @@ def _events(source: Source, rules: Rules, accounts: Accounts) -> Iterator[pl.Dat
 
 
 def _decoded(log: JsonLog, lines: pl.DataFrame) -> pl.DataFrame:
-    return log.decode(lines, _SHAPE, SEARCH_RESULTS).with_columns(
+    """Give every line's fields. Only the lines that cannot be read by sight are parsed."""
+    if '"_source"' in log.source.head:  # then one line may hold many events
+        return log.decode(lines, _SHAPE, SEARCH_RESULTS).with_columns(plumbing=False)
+    plumbing = lines["line"].str.contains(_PLUMBING) & lines["line"].str.ends_with("}")
+    seen = lines.filter(~plumbing).with_columns(**_BY_SIGHT)
+    usual = seen.select(_USUAL.fill_null(False)).to_series()
+    parts = [
+        log.decode(seen.filter(~usual).select("row", "line"), _SHAPE),
+        seen.filter(usual).drop("line").with_columns(event_type="name"),
+        lines.filter(plumbing).select("row", plumbing=True),
+    ]
+    return pl.concat(parts, how="diagonal")
+
+
+def _users(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(
         username=pl.col("username").str.strip_chars().replace("", None),
         user_id=pl.col("context.user_id").replace("", None),
     )
@@ -143,8 +186,8 @@ def _fields(rows: pl.DataFrame) -> pl.DataFrame:
             because((event == "problem_check") & (origin == "browser"), "browser:problem_check"),
             event,
         ),
-        time=pl.when(time.str.contains(r"^.{19}[.\d]*(?:\+00:00)?$"))  # always UTC
-        .then(time.str.head(19) + "Z")
+        time=pl.when(time.str.ends_with("+00:00") | time.str.len_bytes().is_in([19, 26]))
+        .then(time.str.head(19) + "Z")  # a time with no offset is in UTC too
         .otherwise(time),
         detail=time,  # its microseconds tell apart events that rotation put in two files
     )
