@@ -18,6 +18,7 @@ from coordinator.roster import Roster
 from coordinator.service import serving
 from coordinator.settings import Settings
 from coordinator.store import RunStore, Status, StoredRun, open_store
+from coordinator.suspensions import hold_after_restart
 from flpadpm_proto.federation_pb2 import Plan
 from models import catalogue
 from presentation.failure import BadInput, Failure
@@ -53,7 +54,8 @@ def coordinate(settings: Settings) -> Result:
     state = state_folder(settings.state)
     with locked(state), open_store(state) as store:
         try:
-            return asyncio.run(_coordinate(settings, request, address, state, store))
+            run = run_to_take_up(store.latest_run(), request, new=settings.new)
+            return asyncio.run(_coordinate(settings, request, run, address, state, store))
         except (KeyboardInterrupt, asyncio.CancelledError):
             run = store.latest_run()
             if run and run.status is Status.UNFINISHED:
@@ -67,10 +69,14 @@ def coordinate(settings: Settings) -> Result:
 
 
 async def _coordinate(
-    settings: Settings, request: Plan, address: Address, state: Path, store: RunStore
+    settings: Settings,
+    request: Plan,
+    run: StoredRun | None,
+    address: Address,
+    state: Path,
+    store: RunStore,
 ) -> Result:
     _cancel_on_sigterm()
-    run = run_to_take_up(store.latest_run(), request, new=settings.new)
     already_finished = run is not None and run.status is Status.FINISHED
     run_id = run.id if run else f"{time.strftime('%Y%m%d')}-{secrets.token_hex(6)}"
     roster = Roster(store, Membership(settings.federation or default_folder()), run_id, run)
@@ -87,10 +93,12 @@ async def _coordinate(
         if run is None:
             run = await _start(roster, store, settings, request)
         elif already_finished:
-            log.info("Run %s has finished this plan. Add --new to spend budget on another.", run.id)
+            advice = "" if settings.new else " Add --new to spend budget on another."
+            log.info("Run %s has finished this plan.%s", run.id, advice)
         else:
             log.info("Resuming run %s after round %d.", run.id, run.rounds_done)
             if run.rounds_done < run.plan.rounds:
+                await roster.until(lambda: False, hold_after_restart(state, run))
                 await waiting.await_return(roster, store, settings)
         if not already_finished:
             run = await _finish(roster, store, settings, run)

@@ -39,7 +39,7 @@ def showing_progress(done: int, total: int) -> Iterator[Callable[[int, int, floa
         text = f"Round {number} of {total}, {nodes} nodes"
         # The first round is no guide, since nodes set themselves up in it.
         if len(recent) > 2 and number < total:
-            text += f", about {_duration(statistics.median(recent) * (total - number))} left"
+            text += f", about {duration(statistics.median(recent) * (total - number))} left"
         bar.update(task, completed=number, description=text, refresh=True)
         milestone = number * _LINES_IN_A_RUN // total > (number - 1) * _LINES_IN_A_RUN // total
         overdue = time.monotonic() - last_line > _LONGEST_SILENCE_SECONDS
@@ -51,7 +51,7 @@ def showing_progress(done: int, total: int) -> Iterator[Callable[[int, int, floa
         yield advance
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

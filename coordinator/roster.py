@@ -10,6 +10,7 @@ from contextlib import suppress
 import grpc
 
 from coordinator.store import RunStore, Standing, Status, StoredRun
+from coordinator.suspensions import Suspensions
 from flpadpm_proto.federation_pb2 import Final, FromNode, Hello, Run, ToNode
 from privacy.identity import Certificate
 from privacy.membership import Membership
@@ -21,6 +22,7 @@ NOT_A_MEMBER = grpc.StatusCode.PERMISSION_DENIED, "not in the membership folder"
 
 _REPLIES = {
     "run": ("joined",),
+    "roll": ("present",),
     "round": ("contribution", "receive_only"),
     "instruction": ("contribution",),
     "final": ("received",),
@@ -64,6 +66,7 @@ class Roster:
     ) -> None:
         self.run_id = run_id
         self.membership = membership
+        self.suspensions = Suspensions()
         self._run = run
         self._store = store
         self._links: dict[bytes, Link] = {}
@@ -79,14 +82,21 @@ class Roster:
         return [link for link in self.links if not link.hello.declaration.score_only]
 
     def idle_trainers(self) -> list[Link]:
-        """Those who could train now, less any whose policy asks for a larger round than theirs."""
-        idle = [
-            link for link in self.links if link.standing is Standing.TRAINS and not link.is_busy
-        ]
-        idle.sort(key=lambda link: link.hello.min_threshold)
-        while idle and idle[-1].hello.min_threshold > max(MIN_MEMBERS, self.sample_size(len(idle))):
-            idle.pop()
-        return idle
+        """Those who could train now."""
+        return self.within_thresholds(
+            link
+            for link in self.links
+            if link.standing is Standing.TRAINS
+            and not link.is_busy
+            and not self.suspensions.seconds_left(link.member.fingerprint)
+        )
+
+    def within_thresholds(self, links: Iterable[Link]) -> list[Link]:
+        """These, less any whose policy asks for a larger round than they would make."""
+        kept = sorted(links, key=lambda link: link.hello.min_threshold)
+        while kept and kept[-1].hello.min_threshold > max(MIN_MEMBERS, self.sample_size(len(kept))):
+            kept.pop()
+        return kept
 
     def sample_size(self, available: int) -> int:
         assert self._run

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection
 
+from coordinator.progress import duration
 from coordinator.roster import Link, Roster, listing
 from coordinator.settings import Settings
 from coordinator.store import RunStore, Standing
@@ -98,6 +99,8 @@ async def _await_minimum(
                 why = "busy"
             elif before and before.standing in _UNAVAILABLE:
                 why = _UNAVAILABLE[before.standing]
+            elif seconds := roster.suspensions.seconds_left(member.fingerprint):
+                why = f"sits out for {duration(seconds)} after failed attempts"
             elif link:
                 why = f"needs a threshold of {link.hello.min_threshold}"
             else:

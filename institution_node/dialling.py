@@ -26,6 +26,17 @@ def await_run(
     is_done: Callable[[str], bool], *, address: str, identity: Identity, membership: Membership
 ) -> str:
     """Block until the coordinator offers a run whose id `is_done` does not know, and return it."""
+    return await_runs(is_done, address=address, identity=identity, membership=membership)[0]
+
+
+def await_runs(
+    is_done: Callable[[str], bool] = lambda _: False,
+    *,
+    address: str,
+    identity: Identity,
+    membership: Membership,
+) -> list[str]:
+    """Likewise, and return all such runs, the oldest first."""
     target = tls.Address.parse(address)
     pause, longest_pause = _PAUSE_SECONDS
     gap, longest_gap = _REMINDER_SECONDS
@@ -38,9 +49,9 @@ def await_run(
             waiting = f"Waiting for the coordinator's certificate to appear in {membership.folder}."
         else:
             try:
-                for run_id in _runs_on_offer(target, identity, coordinator):
-                    if not is_done(run_id):
-                        return run_id
+                offered = _runs_on_offer(target, identity, coordinator)
+                if wanted := [run_id for run_id in offered if not is_done(run_id)]:
+                    return wanted
                 waiting, strikes = f"Waiting for the coordinator at {target} to start a new run.", 0
             except grpc.RpcError as error:
                 check_welcome(error, target, identity)

@@ -36,7 +36,7 @@ class Participant(Protocol):
         """
 
     def finish(self, shared: NDArray[np.float32]) -> None:
-        """Take the final θ_D of the run that was joined, and build the local model."""
+        """Take the final θ_D of the run that was joined. It is on disk when this returns."""
 
     def has_finished(self, run_id: str) -> bool:
         """Whether `finish` has completed for this run, in this process or an earlier one."""

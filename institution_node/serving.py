@@ -1,28 +1,9 @@
-"""`institution_node serve`: check the data, then take part in each run that comes."""
+"""`institution_node serve`: its options, and how it stops. Importing this loads nothing heavy."""
 
-import logging
-import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from institution_node import state as states
-from institution_node.client import await_run, take_part
-from institution_node.logs.folder import load_logs
-from institution_node.logs.tables import Logs
-from institution_node.policy import Refusal
-from institution_node.settings import Settings, load_settings
-from presentation.failure import BadInput, Failure
-from privacy.identity import Identity
-from privacy.ledger import Ledger
-from privacy.membership import Membership, default_folder
-from privacy.state_folder import locked
-from privacy.tls import Address
-
-if TYPE_CHECKING:
-    from institution_node.node import Node
-
-log = logging.getLogger(__name__)
+from presentation.stopping import stopping_with
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,111 +23,7 @@ class Options:
 
 
 def serve(options: Options) -> None:
-    state = _state(options)
-    membership = Membership(options.federation or default_folder())
-    with locked(state):
-        seen = _stamps(options.data)
-        settings, logs = _read(options, state)
-        name = options.name or (
-            None if Identity.exists(state) else _name(settings, options.data, state)
-        )
-        ledger, identity = states.open_state(state, name)
-        states.note_served(state, options.data)
-        node = _node(options, settings, logs, ledger, membership)
-        node.catch_up()
-        if options.federation is None:
-            membership.enrol(identity.certificate)
-        log.info(
-            'Serving %s as "%s", with its state in %s.',
-            options.data,
-            identity.certificate.name,
-            state,
-        )
+    with stopping_with("Stopped. The ledger is up to date, and the same command carries on."):
+        from institution_node.attendance import attend
 
-        refused: set[str] = set()
-        while True:
-            run_id = await_run(
-                lambda run: run in refused or ledger.has_finished(run),
-                address=options.coordinator,
-                identity=identity,
-                membership=membership,
-            )
-            if seen != (seen := _stamps(options.data)):
-                log.info("%s has changed, and is read again.", options.data)
-                node = _node(options, *_read(options, state), ledger, membership)
-            try:
-                take_part(
-                    node, address=options.coordinator, identity=identity, membership=membership
-                )
-            except Refusal as refusal:
-                if options.once:
-                    raise Failure(f"This node refused run {run_id}. {refusal}") from None
-                refused.add(run_id)
-                continue
-            log.info("The model is ready: institution_node predict --data %s", options.data)
-            if options.once:
-                return
-
-
-def _state(options: Options) -> Path:
-    if options.federation is None:
-        if not Address.parse(options.coordinator).is_loopback:
-            raise BadInput(
-                f"The default membership folder serves one machine, and {options.coordinator} is "
-                "not a loopback address. Give the consortium's folder with --federation."
-            )
-        return options.state or states.one_machine_state(options.data)
-    state = options.state or states.consortium_state()
-    if not Identity.exists(state):
-        raise BadInput(
-            f"There is no node's key in {state}. Check --state, or make one with: "
-            f"institution_node init --name NAME --federation {options.federation}"
-        )
-    return state
-
-
-def _name(settings: Settings, data: Path, state: Path) -> str:
-    """A name that tells the nodes of one machine apart, whose folders are often all `logs`."""
-    if settings.name:
-        return settings.name
-    folder = data.resolve()
-    words = re.findall(r"[A-Za-z0-9]+", f"{folder.parent.name} {folder.name}")
-    return "-".join([*words, states.digest(state)[:4]])[-40:].lstrip("-")
-
-
-def _read(options: Options, state: Path) -> tuple[Settings, Logs]:
-    settings = load_settings(options.data)
-    policy = settings.privacy.overridden(epsilon=options.epsilon, no_dp=options.no_dp)
-    logs = load_logs(options.data, settings, cache=state / states.CACHE)
-    return settings.model_copy(update={"privacy": policy}), logs
-
-
-def _node(
-    options: Options, settings: Settings, logs: Logs, ledger: Ledger, membership: Membership
-) -> "Node":
-    # These take seconds to import, so a bad folder or flag is reported first.
-    from institution_node.examples.readiness import check_trainable
-    from institution_node.examples.timeline import Timeline
-    from institution_node.training.device import prepare_device
-
-    device = prepare_device(options.device)
-    timeline = Timeline(logs)
-    if not options.score_only:
-        check_trainable(timeline, options.data)
-        if not settings.privacy.dp:
-            log.warning("DP-SGD is off: what this node sends has no formal privacy guarantee.")
-    from institution_node.node import Node
-
-    return Node(
-        timeline,
-        policy=settings.privacy,
-        score_only=options.score_only,
-        ledger=ledger,
-        membership=membership,
-        device=device,
-    )
-
-
-def _stamps(folder: Path) -> list[tuple[Path, int, int]]:
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+        attend(options)

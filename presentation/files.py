@@ -1,29 +1,70 @@
 """Writing a file so that a crash leaves the old one or the new one, whole."""
 
+import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+_SUFFIX = ".flpadpm.part"
+
+_drafts: set[Path] = set()  # those that this process is writing
+_swept: set[Path] = set()  # the folders in which it has looked for abandoned ones
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Open a file, for its owner only, that takes the place of `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".part")
-    draft = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with naming(path), _writing_in(path.parent):
+        descriptor, name = tempfile.mkstemp(_SUFFIX, f".{path.name}.", path.parent)
+        _drafts.add(draft := Path(name))
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+            _drafts.discard(draft)
 
 
 def write_text(text: str, path: Path) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """The system's error for a full disk names no file, and a draft's name would mean nothing."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None or str(error.filename).endswith(_SUFFIX):
+            raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+        raise
+
+
+def discard_drafts() -> None:
+    """For a process that is about to exit without unwinding."""
+    for draft in list(_drafts):
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing_in(folder: Path) -> Iterator[None]:
+    """Writers share a lock on the folder. With none at work, any draft is a killed one's."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # Not every file system can lock a folder.
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            if folder not in _swept:
+                with suppress(OSError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    _swept.add(folder)
+                    for draft in folder.glob(f".*{_SUFFIX}"):
+                        draft.unlink()
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield

@@ -25,17 +25,17 @@ _sym_db = _symbol_database.Default()
 from flpadpm_proto import secagg_pb2 as flpadpm__proto_dot_secagg__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66lpadpm_proto/federation.proto\x12\nflpadpm.v1\x1a\x1a\x66lpadpm_proto/secagg.proto\"\xc4\x01\n\x04Plan\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06rounds\x18\x02 \x01(\r\x12\x13\n\x0blocal_steps\x18\x03 \x01(\r\x12\x17\n\x0fnodes_per_round\x18\x04 \x01(\r\x12\x15\n\rlearning_rate\x18\x05 \x01(\x01\x12\x12\n\nfinal_rate\x18\x06 \x01(\x01\x12 \n\x05label\x18\x07 \x01(\x0e\x32\x11.flpadpm.v1.Label\x12\x14\n\x0chorizon_days\x18\x08 \x01(\r\x12\x0c\n\x04seed\x18\t \x01(\r\"1\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1e\n\x04plan\x18\x02 \x01(\x0b\x32\x10.flpadpm.v1.Plan\"a\n\x0b\x44\x65\x63laration\x12(\n\tguarantee\x18\x01 \x01(\x0b\x32\x15.flpadpm.v1.Guarantee\x12\x14\n\x0chas_outcomes\x18\x02 \x01(\x08\x12\x12\n\nscore_only\x18\x03 \x01(\x08\"+\n\tGuarantee\x12\x0f\n\x07\x65psilon\x18\x01 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x02 \x01(\x01\"$\n\x08Greeting\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\"\x19\n\x06Notice\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\"\xa8\x01\n\x06ToNode\x12\x1e\n\x03run\x18\x01 \x01(\x0b\x32\x0f.flpadpm.v1.RunH\x00\x12\"\n\x05round\x18\x02 \x01(\x0b\x32\x11.flpadpm.v1.RoundH\x00\x12.\n\x0binstruction\x18\x03 \x01(\x0b\x32\x17.flpadpm.v1.InstructionH\x00\x12\"\n\x05\x66inal\x18\x04 \x01(\x0b\x32\x11.flpadpm.v1.FinalH\x00\x42\x06\n\x04kind\"8\n\x05Round\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x0e\n\x06shared\x18\x03 \x01(\x0c\"\x17\n\x05\x46inal\x12\x0e\n\x06shared\x18\x01 \x01(\x0c\"\xf5\x01\n\x08\x46romNode\x12\"\n\x05hello\x18\x01 \x01(\x0b\x32\x11.flpadpm.v1.HelloH\x00\x12$\n\x06joined\x18\x02 \x01(\x0b\x32\x12.flpadpm.v1.SignalH\x00\x12\x30\n\x0c\x63ontribution\x18\x03 \x01(\x0b\x32\x18.flpadpm.v1.ContributionH\x00\x12*\n\x0creceive_only\x18\x04 \x01(\x0b\x32\x12.flpadpm.v1.SignalH\x00\x12&\n\x08received\x18\x05 \x01(\x0b\x32\x12.flpadpm.v1.SignalH\x00\x12\x11\n\x07refusal\x18\x06 \x01(\tH\x00\x42\x06\n\x04kind\"v\n\x05Hello\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12,\n\x0b\x64\x65\x63laration\x18\x03 \x01(\x0b\x32\x17.flpadpm.v1.Declaration\x12\x15\n\rmin_threshold\x18\x04 \x01(\r\"\x08\n\x06Signal*:\n\x08Protocol\x12\x18\n\x14PROTOCOL_UNSPECIFIED\x10\x00\x12\x14\n\x10PROTOCOL_VERSION\x10\x01*G\n\x05Label\x12\x15\n\x11LABEL_UNSPECIFIED\x10\x00\x12\x11\n\rLABEL_OUTCOME\x10\x01\x12\x14\n\x10LABEL_INACTIVITY\x10\x02\x32z\n\nFederation\x12\x34\n\x08\x41nnounce\x12\x14.flpadpm.v1.Greeting\x1a\x12.flpadpm.v1.Notice\x12\x36\n\x06\x41ttend\x12\x14.flpadpm.v1.FromNode\x1a\x12.flpadpm.v1.ToNode(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66lpadpm_proto/federation.proto\x12\nflpadpm.v1\x1a\x1a\x66lpadpm_proto/secagg.proto\"\xc4\x01\n\x04Plan\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06rounds\x18\x02 \x01(\r\x12\x13\n\x0blocal_steps\x18\x03 \x01(\r\x12\x17\n\x0fnodes_per_round\x18\x04 \x01(\r\x12\x15\n\rlearning_rate\x18\x05 \x01(\x01\x12\x12\n\nfinal_rate\x18\x06 \x01(\x01\x12 \n\x05label\x18\x07 \x01(\x0e\x32\x11.flpadpm.v1.Label\x12\x14\n\x0chorizon_days\x18\x08 \x01(\r\x12\x0c\n\x04seed\x18\t \x01(\r\"1\n\x03Run\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1e\n\x04plan\x18\x02 \x01(\x0b\x32\x10.flpadpm.v1.Plan\"a\n\x0b\x44\x65\x63laration\x12(\n\tguarantee\x18\x01 \x01(\x0b\x32\x15.flpadpm.v1.Guarantee\x12\x14\n\x0chas_outcomes\x18\x02 \x01(\x08\x12\x12\n\nscore_only\x18\x03 \x01(\x08\"+\n\tGuarantee\x12\x0f\n\x07\x65psilon\x18\x01 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x02 \x01(\x01\"$\n\x08Greeting\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\"\x19\n\x06Notice\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\"\xca\x01\n\x06ToNode\x12\x1e\n\x03run\x18\x01 \x01(\x0b\x32\x0f.flpadpm.v1.RunH\x00\x12\"\n\x05round\x18\x02 \x01(\x0b\x32\x11.flpadpm.v1.RoundH\x00\x12.\n\x0binstruction\x18\x03 \x01(\x0b\x32\x17.flpadpm.v1.InstructionH\x00\x12\"\n\x05\x66inal\x18\x04 \x01(\x0b\x32\x11.flpadpm.v1.FinalH\x00\x12 \n\x04roll\x18\x05 \x01(\x0b\x32\x10.flpadpm.v1.RollH\x00\x42\x06\n\x04kind\"+\n\x04Roll\x12#\n\x07members\x18\x01 \x03(\x0b\x32\x12.flpadpm.v1.Member\"+\n\x06Member\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\x0c\x12\x0c\n\x04name\x18\x02 \x01(\t\"*\n\x07Present\x12\x0f\n\x07unknown\x18\x01 \x03(\x0c\x12\x0e\n\x06\x66\x61ulty\x18\x02 \x03(\x0c\"8\n\x05Round\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\r\x12\x0e\n\x06shared\x18\x03 \x01(\x0c\"\x17\n\x05\x46inal\x12\x0e\n\x06shared\x18\x01 \x01(\x0c\"\x9d\x02\n\x08\x46romNode\x12\"\n\x05hello\x18\x01 \x01(\x0b\x32\x11.flpadpm.v1.HelloH\x00\x12$\n\x06joined\x18\x02 \x01(\x0b\x32\x12.flpadpm.v1.SignalH\x00\x12\x30\n\x0c\x63ontribution\x18\x03 \x01(\x0b\x32\x18.flpadpm.v1.ContributionH\x00\x12*\n\x0creceive_only\x18\x04 \x01(\x0b\x32\x12.flpadpm.v1.SignalH\x00\x12&\n\x08received\x18\x05 \x01(\x0b\x32\x12.flpadpm.v1.SignalH\x00\x12\x11\n\x07refusal\x18\x06 \x01(\tH\x00\x12&\n\x07present\x18\x07 \x01(\x0b\x32\x13.flpadpm.v1.PresentH\x00\x42\x06\n\x04kind\"v\n\x05Hello\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12,\n\x0b\x64\x65\x63laration\x18\x03 \x01(\x0b\x32\x17.flpadpm.v1.Declaration\x12\x15\n\rmin_threshold\x18\x04 \x01(\r\"\x08\n\x06Signal*:\n\x08Protocol\x12\x18\n\x14PROTOCOL_UNSPECIFIED\x10\x00\x12\x14\n\x10PROTOCOL_VERSION\x10\x01*G\n\x05Label\x12\x15\n\x11LABEL_UNSPECIFIED\x10\x00\x12\x11\n\rLABEL_OUTCOME\x10\x01\x12\x14\n\x10LABEL_INACTIVITY\x10\x02\x32z\n\nFederation\x12\x34\n\x08\x41nnounce\x12\x14.flpadpm.v1.Greeting\x1a\x12.flpadpm.v1.Notice\x12\x36\n\x06\x41ttend\x12\x14.flpadpm.v1.FromNode\x1a\x12.flpadpm.v1.ToNode(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'flpadpm_proto.federation_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PROTOCOL']._serialized_start=1165
-  _globals['_PROTOCOL']._serialized_end=1223
-  _globals['_LABEL']._serialized_start=1225
-  _globals['_LABEL']._serialized_end=1296
+  _globals['_PROTOCOL']._serialized_start=1373
+  _globals['_PROTOCOL']._serialized_end=1431
+  _globals['_LABEL']._serialized_start=1433
+  _globals['_LABEL']._serialized_end=1504
   _globals['_PLAN']._serialized_start=75
   _globals['_PLAN']._serialized_end=271
   _globals['_RUN']._serialized_start=273
@@ -49,17 +49,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NOTICE']._serialized_start=506
   _globals['_NOTICE']._serialized_end=531
   _globals['_TONODE']._serialized_start=534
-  _globals['_TONODE']._serialized_end=702
-  _globals['_ROUND']._serialized_start=704
-  _globals['_ROUND']._serialized_end=760
-  _globals['_FINAL']._serialized_start=762
-  _globals['_FINAL']._serialized_end=785
-  _globals['_FROMNODE']._serialized_start=788
-  _globals['_FROMNODE']._serialized_end=1033
-  _globals['_HELLO']._serialized_start=1035
-  _globals['_HELLO']._serialized_end=1153
-  _globals['_SIGNAL']._serialized_start=1155
-  _globals['_SIGNAL']._serialized_end=1163
-  _globals['_FEDERATION']._serialized_start=1298
-  _globals['_FEDERATION']._serialized_end=1420
+  _globals['_TONODE']._serialized_end=736
+  _globals['_ROLL']._serialized_start=738
+  _globals['_ROLL']._serialized_end=781
+  _globals['_MEMBER']._serialized_start=783
+  _globals['_MEMBER']._serialized_end=826
+  _globals['_PRESENT']._serialized_start=828
+  _globals['_PRESENT']._serialized_end=870
+  _globals['_ROUND']._serialized_start=872
+  _globals['_ROUND']._serialized_end=928
+  _globals['_FINAL']._serialized_start=930
+  _globals['_FINAL']._serialized_end=953
+  _globals['_FROMNODE']._serialized_start=956
+  _globals['_FROMNODE']._serialized_end=1241
+  _globals['_HELLO']._serialized_start=1243
+  _globals['_HELLO']._serialized_end=1361
+  _globals['_SIGNAL']._serialized_start=1363
+  _globals['_SIGNAL']._serialized_end=1371
+  _globals['_FEDERATION']._serialized_start=1506
+  _globals['_FEDERATION']._serialized_end=1628
 # @@protoc_insertion_point(module_scope)

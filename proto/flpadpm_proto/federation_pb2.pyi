@@ -232,6 +232,7 @@ class ToNode(_message.Message):
     ROUND_FIELD_NUMBER: _builtins.int
     INSTRUCTION_FIELD_NUMBER: _builtins.int
     FINAL_FIELD_NUMBER: _builtins.int
+    ROLL_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> Global___Run:
         """the reply is `joined`"""
@@ -246,7 +247,11 @@ class ToNode(_message.Message):
 
     @_builtins.property
     def final(self) -> Global___Final:
-        """the reply is `received`"""
+        """the reply is `received`, once θ_D is on the node's disk"""
+
+    @_builtins.property
+    def roll(self) -> Global___Roll:
+        """the reply is `present`"""
 
     def __init__(
         self,
@@ -255,16 +260,92 @@ class ToNode(_message.Message):
         round: Global___Round | None = ...,
         instruction: _secagg_pb2.Instruction | None = ...,
         final: Global___Final | None = ...,
+        roll: Global___Roll | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["final", b"final", "instruction", b"instruction", "kind", b"kind", "round", b"round", "run", b"run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["final", b"final", "instruction", b"instruction", "kind", b"kind", "roll", b"roll", "round", b"round", "run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["final", b"final", "instruction", b"instruction", "kind", b"kind", "round", b"round", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["final", b"final", "instruction", b"instruction", "kind", b"kind", "roll", b"roll", "round", b"round", "run", b"run"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run", "round", "instruction", "final"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run", "round", "instruction", "final", "roll"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___ToNode: _TypeAlias = ToNode  # noqa: Y015
+
+@_typing.final
+class Roll(_message.Message):
+    """Those from whom the next attempt is drawn. It comes before any budget is spent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMBERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def members(self) -> _containers.RepeatedCompositeFieldContainer[Global___Member]: ...
+    def __init__(
+        self,
+        *,
+        members: _abc.Iterable[Global___Member] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["members", b"members"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Roll: _TypeAlias = Roll  # noqa: Y015
+
+@_typing.final
+class Member(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    fingerprint: _builtins.bytes
+    name: _builtins.str
+    """only for the log of a node that lacks the certificate"""
+    def __init__(
+        self,
+        *,
+        fingerprint: _builtins.bytes = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fingerprint", b"fingerprint", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Member: _TypeAlias = Member  # noqa: Y015
+
+@_typing.final
+class Present(_message.Message):
+    """The fingerprints on the roll with which a node will not sum."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UNKNOWN_FIELD_NUMBER: _builtins.int
+    FAULTY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def unknown(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """not in its membership folder"""
+
+    @_builtins.property
+    def faulty(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """they have sent it a share that did not open"""
+
+    def __init__(
+        self,
+        *,
+        unknown: _abc.Iterable[_builtins.bytes] | None = ...,
+        faulty: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["faulty", b"faulty", "unknown", b"unknown"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Present: _TypeAlias = Present  # noqa: Y015
 
 @_typing.final
 class Round(_message.Message):
@@ -325,6 +406,7 @@ class FromNode(_message.Message):
     RECEIVE_ONLY_FIELD_NUMBER: _builtins.int
     RECEIVED_FIELD_NUMBER: _builtins.int
     REFUSAL_FIELD_NUMBER: _builtins.int
+    PRESENT_FIELD_NUMBER: _builtins.int
     refusal: _builtins.str
     """in place of any reply: what in the request the node's policy forbids"""
     @_builtins.property
@@ -339,6 +421,8 @@ class FromNode(_message.Message):
 
     @_builtins.property
     def received(self) -> Global___Signal: ...
+    @_builtins.property
+    def present(self) -> Global___Present: ...
     def __init__(
         self,
         *,
@@ -348,12 +432,13 @@ class FromNode(_message.Message):
         receive_only: Global___Signal | None = ...,
         received: Global___Signal | None = ...,
         refusal: _builtins.str = ...,
+        present: Global___Present | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["contribution", b"contribution", "hello", b"hello", "joined", b"joined", "kind", b"kind", "receive_only", b"receive_only", "received", b"received", "refusal", b"refusal"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["contribution", b"contribution", "hello", b"hello", "joined", b"joined", "kind", b"kind", "present", b"present", "receive_only", b"receive_only", "received", b"received", "refusal", b"refusal"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contribution", b"contribution", "hello", b"hello", "joined", b"joined", "kind", b"kind", "receive_only", b"receive_only", "received", b"received", "refusal", b"refusal"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contribution", b"contribution", "hello", b"hello", "joined", b"joined", "kind", b"kind", "present", b"present", "receive_only", b"receive_only", "received", b"received", "refusal", b"refusal"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["hello", "joined", "contribution", "receive_only", "received", "refusal"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["hello", "joined", "contribution", "receive_only", "received", "refusal", "present"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 

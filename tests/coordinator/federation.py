@@ -77,6 +77,13 @@ def vanish_in(round_number):
     return on_train
 
 
+def finish_a_run(participant, **where):
+    """As `serve --once` does."""
+    before = len(participant.finals)
+    while len(participant.finals) == before:
+        take_part(participant, **where)
+
+
 def in_thread(function, *args, **kwargs):
     future = Future()
 
@@ -123,7 +130,7 @@ class Federation:
         self.enrol(*participants)
         for name, participant in participants.items():
             self.nodes[name] = in_thread(
-                take_part,
+                finish_a_run,
                 participant,
                 address=self.address,
                 identity=self.identities[name],

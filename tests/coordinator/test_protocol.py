@@ -15,4 +15,5 @@ def test_outside_secure_aggregation_a_node_can_send_only_these():
         *("protocol_version", "run_id", "min_threshold"),
         *("epsilon", "delta", "has_outcomes", "score_only"),
         *("joined", "contribution", "receive_only", "received", "refusal"),
+        *("unknown", "faulty"),  # fingerprints of members
     }

@@ -9,7 +9,7 @@ from safetensors import safe_open
 
 from coordinator.cli import app
 from flpadpm_proto.federation_pb2 import LABEL_INACTIVITY, LABEL_OUTCOME
-from institution_node import client
+from institution_node import conversation
 from institution_node.policy import Refusal
 from models.catalogue import PARAMETER_BOUND
 from privacy.secagg import Reason, RoundAborted
@@ -165,7 +165,7 @@ def test_a_slow_node_is_awaited_when_the_round_needs_it(federation):
 def test_a_round_survives_a_node_that_vanishes_at_any_stage(
     federation, monkeypatch, stage, second_sum
 ):
-    class Mortal(client.Contributor):
+    class Mortal(conversation.Contributor):
         def __init__(self, context, update, identity, *args, **kwargs):
             super().__init__(context, update, identity, *args, **kwargs)
             doomed = identity.certificate.name == "e" and len(nodes["e"].rounds) == 2
@@ -177,7 +177,7 @@ def test_a_round_survives_a_node_that_vanishes_at_any_stage(
                 raise Vanished
             return super().respond(instruction)
 
-    monkeypatch.setattr(client, "Contributor", Mortal)
+    monkeypatch.setattr(conversation, "Contributor", Mortal)
     nodes = federation.serve(**lights("abcde"))
     coordinator = federation.start(rounds=3)
     federation.await_nodes(*"abcd")
@@ -192,7 +192,7 @@ def test_a_round_survives_a_node_that_vanishes_at_any_stage(
 def test_a_failed_attempt_is_made_again_with_fresh_updates(federation, monkeypatch, caplog):
     aborts = [RoundAborted(Reason.BAD_KEY)]
 
-    class Wary(client.Contributor):
+    class Wary(conversation.Contributor):
         def respond(self, instruction):
             with lock:
                 if aborts:
@@ -200,7 +200,7 @@ def test_a_failed_attempt_is_made_again_with_fresh_updates(federation, monkeypat
             return super().respond(instruction)
 
     lock = threading.Lock()
-    monkeypatch.setattr(client, "Contributor", Wary)
+    monkeypatch.setattr(conversation, "Contributor", Wary)
     nodes = federation.serve(**lights("abc"))
     federation.run(rounds=2)
     federation.await_nodes()
