@@ -78,6 +78,11 @@ def pass_over(source: Source) -> FileReport:
     is_table = bool({suffix.lower() for suffix in source.path.suffixes} & _TABLE_SUFFIXES)
     if is_table and not lines and not any(header.cells for header in source.headers):
         raise BadInput(f"{source.place} is empty. Export it again, or move it out of the folder.")
+    if _LOG_NAME.search(source.path.name) and re.search('"(event_type|actor)"', source.head):
+        raise BadInput(
+            f"{source.place} has a log's events, but is not JSON as Open edX, xAPI or Caliper "
+            f"write it. Use the export unedited, or list it under `ignore` in {FILE_NAME}."
+        )
     dated = sum(bool(re.search(_DATE, line)) for line in lines)
     timed = len(re.findall(rf"{_DATE},?[T ]+\d\d?:\d\d", source.head))
     if dated and re.match(r"\s*\[\s*\{", source.head):

@@ -225,8 +225,8 @@ def _unwrapped(rows: pl.DataFrame, wrapper: Wrapper) -> pl.DataFrame:
     inner = pl.col("inner")
     rows = rows.select("row", "fault", inner=wrapper[0])
     for key in wrapper[1:]:
-        rows = rows.explode(inner) if key == "[]" else rows.with_columns(inner=inner.struct[key])
-    return rows.drop_nulls(inner).unnest(inner)
+        rows = rows.explode("inner") if key == "[]" else rows.with_columns(inner=inner.struct[key])
+    return rows.drop_nulls("inner").unnest("inner")
 
 
 def _leaves(shape: Shape, path: tuple[str, ...] = ()) -> Iterator[pl.Expr]:

@@ -58,7 +58,9 @@ def because(test: pl.Expr, reason: str) -> pl.Expr:
 
 def batch(rows: pl.DataFrame, *reasons: pl.Expr | str) -> pl.DataFrame:
     """Keep only what a reading hands over, with the first of the reasons to leave a row out."""
-    left_out = pl.coalesce(*reasons, because(pl.col("course").is_null(), NO_COURSE))
+    # A record with no action either is not an event at all, and so is a fault.
+    elsewhere = pl.col("course").is_null() & pl.col("action").is_not_null()
+    left_out = pl.coalesce(*reasons, because(elsewhere, NO_COURSE))
     notice = pl.when(left_out.is_null()).then("notice")
     columns = ("row", "fault", "learner", "course", "time", "action", "detail")
     return rows.select(*columns, notice=notice, left_out=left_out)

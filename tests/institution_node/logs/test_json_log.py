@@ -71,3 +71,8 @@ def test_limits_of_size(tmp_path, monkeypatch):
 def test_a_text_that_quotes_a_log_is_not_one(tmp_path):
     notes = f"About these logs\nEach line looks like this:\n{GOOD}Ask the registry.\n"
     assert counts(load(tmp_path, {"a.csv": ACTIVITY, "README.txt": notes})) == COUNTS
+
+
+def test_an_edited_document_is_not_passed_over(tmp_path):
+    edited = "// March\n" + json.dumps([statement(1)], indent=1)
+    assert "/a.json has a log's events" in refusal(tmp_path, {"a.csv": ACTIVITY, "a.json": edited})

@@ -66,8 +66,8 @@ def test_open_edx_sample_agrees_with_a_plain_count(tmp_path, real_data):
 
     staff = {who(e) for e in events if "/instructor/api/" in e["event_type"]}
     kinds = {
-        "video": "browser:((play|pause|seek|stop)_video|show_transcript)",
-        "problem": "server:problem_check",
+        "video": "browser:((play|pause|seek|stop)_video|(show|hide)_transcript)",
+        "problem": "server:(problem_check|showanswer)|browser:problem_(save|reset)",
         "access": r"browser:seq_\w+|server:.*/courseware\b.*",
         "page_close": "browser:page_close",
     }
