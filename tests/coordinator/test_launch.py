@@ -8,6 +8,7 @@ import pytest
 
 from presentation.failure import BadInput, Failure
 from tests.coordinator.federation import PATIENCE, START, Light, Vanished, eventually, vanish_in
+from tests.disks import fill_disk
 
 
 def interrupted(federation, **settings):
@@ -38,6 +39,20 @@ def test_the_same_command_resumes_with_a_new_attempt_number(federation, caplog, 
     assert federation.query("SELECT attempt FROM attempts WHERE round = 3") == [(1,), (2,)]
     assert nodes["a"].rounds == [1, 2, 3, 3, 4, 5]
     np.testing.assert_allclose(nodes["c"].final, START + 5 * 0.25, atol=1e-4)
+
+
+def test_a_full_disk_names_the_store_and_the_same_command_resumes(federation):
+    def fill_in_round_2(number):
+        if nodes["a"].rounds == [1]:
+            fill()
+
+    with pytest.raises(Failure, match=r"runs\.sqlite.*disk is full"), fill_disk() as fill:
+        nodes = federation.serve(a=Light(0.5, on_train=fill_in_round_2), b=Light(0.5), c=Light(0.5))
+        federation.run(rounds=3)
+    federation.run(rounds=3)
+    federation.await_nodes()
+    assert nodes["a"].rounds == [1, 2, 2, 3]
+    np.testing.assert_allclose(nodes["b"].final, START + 1.5, atol=1e-4)
 
 
 def test_another_plan_over_an_unfinished_run_needs_new(federation):

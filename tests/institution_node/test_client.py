@@ -121,6 +121,19 @@ def test_nothing_is_trained_or_finished_before_the_run_is_joined(coordinator):
     assert (node.rounds, coordinator.heard) == ([], [[], [], [], ["joined", "received"]])
 
 
+def test_it_returns_and_joins_no_other_run_once_its_own_is_withdrawn(coordinator):
+    node = Light()
+    coordinator.offered = ["newer"]
+    take_part(node, run_id="r", **coordinator.listen([RUN], [RUN, FINAL]))
+    assert (coordinator.heard, node.finals) == ([["joined"]], {})
+
+
+def test_a_policy_that_changed_while_it_waited_is_declared_before_joining(coordinator):
+    old, new = Light(), Light(min_threshold=4)
+    take_part(old, refresh=lambda: new, **coordinator.listen([RUN], [RUN, FINAL]))
+    assert (coordinator.heard, old.run) == ([[], ["joined", "received"]], None)
+
+
 @pytest.mark.parametrize("forged", [False, True], ids=["a stranger", "issued by a member"])
 def test_only_the_coordinator_s_own_certificate_is_trusted(coordinator, forged):
     impostor = Identity.generate("coordinator", Role.COORDINATOR)
