@@ -106,7 +106,7 @@ def user_ids(sources: Sequence[Source]) -> pl.DataFrame:
     """Give each `username` in the logs with its `user_id`."""
     pairs = _pairs(pl.DataFrame(schema={"username": pl.String, "user_id": pl.String}))
     for log in map(JsonLog, sources):
-        for rows in log.each(partial(_decoded, log)):
+        for rows in _decoded(log):
             pairs = _pairs(pl.concat([pairs, _pairs(_users(rows))]))
     return pairs
 
@@ -119,7 +119,7 @@ def _events(source: Source, rules: Rules, accounts: Accounts) -> Iterator[pl.Dat
     log = JsonLog(source)
     ids: dict[str, str] = {}
     waiting = []
-    for lines in log.each(partial(_decoded, log)):
+    for lines in _decoded(log):
         plumbing = lines["plumbing"].fill_null(False)
         rows = rules.apply(_fields(_users(lines.filter(~plumbing))))
         ids.update(_pairs(rows).iter_rows())
@@ -139,19 +139,26 @@ def _events(source: Source, rules: Rules, accounts: Accounts) -> Iterator[pl.Dat
         yield _batch(_with_ids(rows, ids), accounts)
 
 
-def _decoded(log: JsonLog, lines: pl.DataFrame) -> pl.DataFrame:
+def _decoded(log: JsonLog) -> Iterator[pl.DataFrame]:
     """Give every line's fields. Only the lines that cannot be read by sight are parsed."""
     if '"_source"' in log.source.head:  # then one line may hold many events
-        return log.decode(lines, _SHAPE, SEARCH_RESULTS).with_columns(plumbing=False)
-    plumbing = lines["line"].str.contains(_PLUMBING) & lines["line"].str.ends_with("}")
-    seen = lines.filter(~plumbing).with_columns(**_BY_SIGHT)
-    usual = seen.select(_USUAL.fill_null(False)).to_series()
-    parts = [
-        log.decode(seen.filter(~usual).select("row", "line"), _SHAPE),
-        seen.filter(usual).drop("line").with_columns(event_type="name"),
-        lines.filter(plumbing).select("row", plumbing=True),
-    ]
-    return pl.concat(parts, how="diagonal")
+        parse = partial(log.decode, shape=_SHAPE, wrappers=SEARCH_RESULTS)
+        yield from (rows.with_columns(plumbing=False) for rows in log.each(parse))
+        return
+    for rows in log.each(_by_sight):
+        parsed = log.decode(rows.select("row", "line").drop_nulls(), _SHAPE)
+        seen = rows.filter(LINE.is_null()).drop("line").with_columns(event_type="name")
+        yield pl.concat([parsed, seen], how="diagonal")
+
+
+def _by_sight(lines: pl.DataFrame) -> pl.DataFrame:
+    """Read the usual lines, and keep `line` only for the others."""
+    plumbing = lines.select(LINE.str.contains(_PLUMBING) & LINE.str.ends_with("}")).to_series()
+    seen = lines.lazy().filter(~plumbing).with_columns(**_BY_SIGHT)
+    # The space makes a copy, without which each such line would keep its whole block in memory.
+    seen = seen.with_columns(line=" " + pl.when(~_USUAL.fill_null(False)).then(LINE))
+    skipped = lines.lazy().select("row", plumbing=plumbing).filter("plumbing")
+    return pl.concat([seen, skipped], how="diagonal").collect(engine="in-memory")
 
 
 def _users(rows: pl.DataFrame) -> pl.DataFrame:
