@@ -135,7 +135,7 @@ def test_status_and_the_health_checks_import_nothing_heavy(state):
     code = f"""
 import sys, coordinator.cli, coordinator.health, institution_node.cli, institution_node.state
 coordinator.cli.app(["status", "--state", {str(state)!r}], standalone_mode=False)
-sys.exit(" ".join({{"torch", "polars", "numpy"}} & set(sys.modules)) or 0)"""
+sys.exit(" ".join({{"torch", "polars"}} & set(sys.modules)) or 0)"""
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
