@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint stubs
+.PHONY: demo test test-containers lint stubs
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -14,6 +14,9 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-containers: $(INSTALLED)
+	tests/containers/with-engine.sh $(BIN)/pytest --verbose tests/containers
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
