@@ -67,7 +67,8 @@ class Cache:
         self._remove(lambda name: name.lstrip(".").partition("-")[0] not in stems)
 
     def remove_unused(self) -> None:
-        self._remove(lambda name: name not in self._used)
+        """Spare what another process may be writing."""
+        self._remove(lambda name: name.endswith(_SUFFIX) and name not in self._used)
 
     def entry(self, events: Events, part: str, make: Callable[[], Entry]) -> Entry:
         """Give this part of a file's results as it was kept, or else make it and keep it."""

@@ -86,11 +86,16 @@ def _waves(arrivals: Counts) -> list[int]:
 
 def _end(level: Counts, start: int, quiet_share: float) -> int | None:
     """Give a cohort's last busy day, unless its learners may still be at work."""
-    week = np.convolve(level, np.ones(7))[: len(level)]  # that ends on each day
-    quiet = quiet_share * np.median(week[level > 0]) if level.any() else 0
-    busy = np.flatnonzero((week > quiet) & (7 * level > quiet))
-    if not len(busy) or busy[-1] >= len(level) - _MONTH:
+    if not level.any():
         return None
+    week = np.convolve(level, np.ones(7))[: len(level)]  # that ends on each day
+    pace = np.minimum(week, 7 * level)
+    # A course that has faded may still run, so the bar is low here. Stragglers must not date its
+    # end, so the bar for that is set by the weeks in which most of its work was done.
+    quiet = quiet_share * np.median(week[level > 0])
+    if (pace[-_MONTH:] > quiet).any():
+        return None
+    busy = np.flatnonzero(pace > max(quiet, _QUIET_SHARE * np.average(week, weights=level)))
     return max(start, int(busy[-1]))
 
 

@@ -90,9 +90,13 @@ def listed_courses(rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.with_columns(first)
     runs = rows.unique(["course", "start"], keep="first").sort("course", "start")
     start, title = pl.col("start"), pl.format("{} from {}", "course", "start")
+    # Two files that overlap, or two rows with one end, are more likely to disagree about one run.
+    end, place = pl.col("end"), pl.col("place")
+    overlaps = (start <= end.shift()) & ((place != place.shift()) | (end == end.shift()))
     refuse(
-        runs.filter(start.diff().over("course").dt.total_days() < _SHORTEST_RUN),
-        "{course} has another start, too near to be that of another run. Keep the right one.",
+        runs.filter((overlaps | (start.diff().dt.total_days() < _SHORTEST_RUN)).over("course")),
+        "{course} has another start in another row or file. Keep the right one. If these are "
+        "two runs, list both in one file, each with its own end.",
     )
     return runs.with_columns(
         title=title,

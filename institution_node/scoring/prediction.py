@@ -96,6 +96,8 @@ def _running(timeline: Timeline, as_of: date) -> tuple[Ints, Ints]:
             _course_names(timeline, unseen),
         )
     enrolments = np.setdiff1d(enrolments, unseen)
+    if not len(enrolments):
+        raise BadInput(f"The export has no day of the courses running on {as_of}. Add their logs.")
     _check_dated(timeline, enrolments, covered[enrolments])
     return enrolments, covered[enrolments]
 

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from institution_node.check import daily_counts
@@ -80,6 +82,12 @@ def test_an_outcome_that_could_be_for_either_run_is_refused(tmp_path, learner):
     assert "`C from 2023-02-01`" in message
 
 
+def test_two_files_that_disagree_about_a_run_do_not_make_two(tmp_path):
+    other = "course,start,end\nC,2023-01-15,2023-06-15\n"
+    files = {"a.csv": visits(ann="03-01"), "courses.csv": COURSES, "terms.csv": other}
+    assert "row 2: C has another start" in refusal(tmp_path, files)
+
+
 def test_runs_without_activity_or_an_end(tmp_path):
     logs = load(tmp_path, {
         "a.csv": visits(ann="03-01"),
@@ -90,3 +98,24 @@ def test_runs_without_activity_or_an_end(tmp_path):
         ("D", "2023-08-31"),
         ("D from 2023-09-01", None),
     ]
+
+
+def test_no_event_is_lost_and_no_learner_moves_another_between_runs(tmp_path):
+    rng = random.Random(0)
+
+    def day():
+        return f"{rng.randint(1, 12):02}-{rng.randint(1, 28):02}"
+
+    days = {f"s{n}": " ".join({day() for _ in range(rng.randint(1, 5))}) for n in range(80)}
+    roster = "".join(f"{who},C,2023-{day()}\n" for who in list(days)[::3])
+    files = {
+        "a.csv": visits(**days),
+        "courses.csv": COURSES + "C,2023-04-15,2023-07-31\nC,2023-10-01,\n",
+        "roster.csv": "learner,course,enrolled\n" + roster,
+    }
+    everyone = runs_of_events(load(tmp_path, files))
+    assert everyone.keys() == {(who, day) for who in days for day in days[who].split()}
+    assert len(set(everyone.values())) == 4
+    gone = list(days)[40:]
+    few = runs_of_events(load(tmp_path, {"excluded.csv": "learner\n" + "\n".join(gone)}))
+    assert few == {event: run for event, run in everyone.items() if event[0] not in gone}
