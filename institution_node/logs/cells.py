@@ -49,6 +49,11 @@ def present(cells: pl.Series) -> pl.Series:
     return trimmed(cells).replace(_MISSING, None)
 
 
+def folded_text(names: pl.Expr) -> pl.Expr:
+    """Fold a column of an LMS's own names, as `folded` does one name."""
+    return names.str.to_lowercase().str.replace_all(r"[\W_]", "")
+
+
 def ids(cells: pl.Series, place: str) -> pl.Series:
     """Give ids as text, the same whether a file stored them as text or as numbers."""
     if cells.dtype.is_float():

@@ -45,19 +45,29 @@ _STAFF = (
 def gather(readings: Iterable[Reading], kind: Kind, settings: Settings) -> pl.DataFrame:
     """Join every file's rows of one kind, typed, with the `place` and `row` that each came from.
 
-    A roster's `role` is true for staff.
+    A roster's `role` is true for staff. An LMS's own course dates are `provisional`: they give
+    way to any other row for that course.
     """
     nothing = pl.DataFrame(schema={"row": pl.UInt32})
     found = [(r.lists[kind], r.source.place) for r in readings if kind in r.lists]
-    return pl.concat(
-        _typed(rows, kind, place, settings) for rows, place in found or [(nothing, "")]
+    rows = pl.concat(
+        _typed(part, kind, place, settings).with_columns(provisional="provisional" in part.columns)
+        for part, place in found or [(nothing, "")]
     )
+    if kind == "courses":
+        rows = rows.filter(pl.col("provisional") == pl.col("provisional").all().over("course"))
+    return rows.drop("provisional")
 
 
 def refuse(rows: pl.DataFrame, problem: str) -> None:
     """Raise for the first of these rows, if there is any. `problem` may quote its columns."""
     for row in rows.head(1).iter_rows(named=True):
         raise BadInput(f"{row['place']}, row {row['row']}: {problem.format(**row)}")
+
+
+def refuse_faults(rows: pl.DataFrame) -> None:
+    """Raise for the first malformed row."""
+    refuse(rows.drop_nulls("fault"), "{fault}. Correct the row, or export the table again.")
 
 
 def _typed(rows: pl.DataFrame, kind: Kind, place: str, settings: Settings) -> pl.DataFrame:

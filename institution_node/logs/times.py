@@ -12,7 +12,12 @@ from presentation.failure import BadInput
 
 _TIME = pl.Datetime("ms")
 _UNIX_EPOCH_IN_EXCEL = 25569
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# How each month's name starts in English, French, German, Spanish, Portuguese, Italian and Dutch.
+_MONTHS = (
+    "jan|jän|ene|gen", "feb|fév|fev", "mar|mär|mrz|mrt|maa", "apr|avr|abr", "may|mai|mag|mei",
+    "jun|juin|giu", "jul|juil|lug", "aug|aoû|ago", "sep|set", "oct|okt|out|ott", "nov",
+    "dec|déc|dez|dic",
+)  # fmt: skip
 
 # Machine-written spellings, which are parsed ten times faster than by the patterns below.
 _QUICK = (
@@ -20,11 +25,12 @@ _QUICK = (
     "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ",
     "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z",
 )  # fmt: skip
+_EAST_ASIAN = r"^(?:20)?(\d\d) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일],? *"
 _WEEKDAY = r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _YEAR_LAST = _WEEKDAY + r"(?<first>[0-9]{1,2})[-/., ]+(?<second>[0-9]{1,2})[-/., ]+[0-9]{2}"
 _SPELLED = _WEEKDAY + (
-    r"(?<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+"
-    r"(?<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(?<c>\d{1,4})"
+    r"(?<a>\d{1,4}|\p{L}{3,10})(?:st|nd|rd|th)?[-/., ]+"
+    r"(?<b>\d{1,2}|\p{L}{3,10})(?:st|nd|rd|th)?[-/., ]+(?<c>\d{1,4})\.?"
     r"(?:(?:t|,? +)(?<hour>\d\d?)[:.](?<minute>\d\d)(?:[:.](?<second>\d\d)(?:[.,]\d+)?)?"
     r" ?(?<half>am|pm)? ?(?<utc>z|utc|gmt)? ?(?:(?<sign>[+-])(?<hours>\d\d):?(?<minutes>\d\d)?)?)?$"
 )
@@ -93,6 +99,7 @@ class Clock:
 
     def _spelled(self, cells: pl.Series) -> pl.Series:
         text = trimmed(cells).str.normalize("NFKC").str.to_lowercase()
+        text = text.str.replace(_EAST_ASIAN, "20${1}-${2}-${3} ").str.strip_chars_end()
         parts = text.str.extract_groups(_SPELLED).struct.unnest().with_columns(text=text)
         a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
         year_first = a.str.contains(r"^\d{4}$")
@@ -101,7 +108,11 @@ class Clock:
             month_first |= b.str.contains(r"^\d")
         year = pl.when(year_first).then(a).when(c.str.len_bytes() == 2).then("20" + c).otherwise(c)
         month = pl.when(month_first & ~year_first).then(a).otherwise(b)
-        month = month.str.head(3).replace(_MONTHS, [str(n) for n in range(1, 13)])
+        named = (
+            pl.when(month.str.contains(f"^(?:{name})")).then(pl.lit(str(number)))
+            for number, name in enumerate(_MONTHS, start=1)
+        )
+        month = pl.coalesce(*named, month)
         day = pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)
         hour = _number("hour")
         hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12)
