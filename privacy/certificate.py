@@ -5,7 +5,6 @@ import unicodedata
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from enum import Enum
-from functools import lru_cache
 from typing import Self
 
 from cryptography import x509
@@ -17,6 +16,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from presentation.failure import BadInput, Failure
 
 log = logging.getLogger(__name__)
+_warned: dict[tuple[date, bytes], object] = {}
 
 # A host name is no part of an identity: nodes expect this name wherever the coordinator runs.
 COORDINATOR_SAN = "coordinator.flpadpm.invalid"
@@ -115,8 +115,10 @@ class Certificate:
         )
 
     def warn_of_expiry(self) -> None:
-        if warning := self.expiry_warning:
-            _warn_once_on(date.today(), warning)
+        """Once a day, however often and from however many threads it is called."""
+        warning, turn = self.expiry_warning, object()
+        if warning and _warned.setdefault((date.today(), self.fingerprint), turn) is turn:
+            log.warning("%s", warning)
 
     def verify(self, signature: bytes, message: bytes) -> None:
         """Raise cryptography's `InvalidSignature` unless this party signed `message`."""
@@ -143,11 +145,6 @@ def self_signed(
 
 def signature(key: ec.EllipticCurvePrivateKey, message: bytes) -> bytes:
     return key.sign(_DOMAIN + message, _ECDSA)
-
-
-@lru_cache(maxsize=1024)
-def _warn_once_on(day: date, warning: str) -> None:
-    log.warning("%s", warning)
 
 
 def checked_name(name: str) -> str:
