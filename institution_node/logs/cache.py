@@ -118,6 +118,6 @@ def _read(path: Path, directory: keys.Directory) -> Entry:
     with ZipFile(path) as archive:
         facts, *members = archive.namelist()
         named, *tables = (pl.read_ipc(archive.read(member)) for member in members)
-        pair = keys.PAIR.replace_strict(named["pair"], directory.pairs(named, str(path)))
+        pair = keys.translated(named["pair"], directory.pairs(named, str(path)))
         tables = [keys.moved(table, pair) for table in tables]
         return Entry(tables, json.loads(archive.read(facts)))

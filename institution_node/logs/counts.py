@@ -14,7 +14,7 @@ _SLOTS = keys.PAIR_SLOTS
 
 def numbered_counts(cells: list[pl.DataFrame], numbers: pl.DataFrame) -> pl.DataFrame:
     """Give `Logs.counts`. `numbers` has each `pair`'s `enrolment`. Uses up `cells` as it goes."""
-    number = keys.PAIR.replace_strict(numbers["pair"], numbers["enrolment"].cast(pl.UInt64))
+    number = keys.translated(numbers["pair"], numbers["enrolment"])
     whole = pl.concat(keys.moved(cells.pop(), number) for _ in range(len(cells)))
     # Sorting takes several times the memory of what is sorted, so it goes by ranges of enrolments.
     stop = (numbers.select(pl.max("enrolment")).item() + 1) * _SLOTS

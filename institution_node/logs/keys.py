@@ -25,6 +25,12 @@ def packed(learner: pl.Expr, course: pl.Expr, day: pl.Expr, action: pl.Expr) -> 
     return (pair * DAYS + day.cast(pl.Int32).cast(pl.UInt64)) * ACTION_SLOTS + action
 
 
+def translated(old: pl.Series, new: pl.Series) -> pl.Expr:
+    """Give each key's new pair. Polars's `replace` would build its table anew for every slice."""
+    order = old.arg_sort()
+    return pl.lit(new[order].cast(pl.UInt64)).gather(pl.lit(old[order]).search_sorted(PAIR))
+
+
 def moved(frame: pl.DataFrame, pair: pl.Expr) -> pl.DataFrame:
     """Put another pair into each key, a slice at a time to spare memory."""
     key = pair * PAIR_SLOTS + KEY % PAIR_SLOTS
