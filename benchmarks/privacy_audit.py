@@ -131,7 +131,7 @@ def audit(variant: str, logs: Logs, calibration: Calibration, trials: int) -> fl
     elif variant == "no clipping":
         clip = training.clip_and_sum
         change = patch.object(
-            training, "clip_and_sum", lambda *batch, bound: clip(*batch, bound=1e9)
+            training, "clip_and_sum", lambda *batch, bound, size: clip(*batch, bound=1e9, size=size)
         )
     elif variant != "as shipped":
         each = pl.when(planted).then(pl.col("learner") + pl.col("course")).otherwise("learner")

@@ -1,5 +1,6 @@
 """The side of a node that holds the data, as the gRPC client sees it."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -64,6 +65,8 @@ class Node:
 
     def join(self, run: Run) -> None:
         plan, ledger = run.plan, self._ledger
+        if not re.fullmatch(r"[\w.-]{1,64}", run.id, re.ASCII):
+            raise Refusal("A run's id has at most 64 letters, digits, dots and dashes.")
         self._policy.check(plan)
         if len(self._membership.members()) < self.min_threshold and not self._score_only:
             raise Refusal(
@@ -82,9 +85,10 @@ class Node:
             candidates = Examples(self._timeline, label, self._holdout.training & offered.trains)
             record = admit(ledger, self._policy, offered, plan, self._hashes[candidates.enrolments])
         self._audit.record(JOINED, run=run.id, plan=record.plan, policy=self._policy.model_dump())
-        self._trains = record.trains and offered.trains
         admitted = np.isin(self._hashes, ledger.learners(run.id))
         examples = Examples(self._timeline, label, admitted)
+        # With no noise and no learner the update would be zeros, which hide nobody in a sum.
+        self._trains = record.trains and offered.trains and bool(record.budget or examples.learners)
         self._training = RunTraining(record, plan, examples, ledger, self._device)
 
     def train(self, round_number: int, shared: NDArray[np.float32]) -> NDArray[np.float32] | None:

@@ -37,8 +37,5 @@ class CourseLinear(nn.Module):
 
     def forward(self, vectors: Tensor, slots: Tensor) -> Tensor:
         """(B, inputs), (B,) -> (B, outputs)"""
-        # A batch holds few courses: multiplying by all of theirs beats copying one per example.
-        present, position = slots.unique(return_inverse=True)
-        products = vectors @ self.weight.index_select(0, present).flatten(0, 1).T
-        rows = torch.arange(len(slots), device=slots.device)
-        return products.view(len(slots), len(present), -1)[rows, position]
+        # One product for each example, so that its rounding does not depend on the others' courses.
+        return (vectors.contiguous()[:, None] @ self.weight.index_select(0, slots).mT)[:, 0]

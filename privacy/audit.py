@@ -11,6 +11,7 @@ from typing import Any
 import filelock
 
 from presentation.failure import Failure
+from privacy.identity import Identity
 from privacy.ledger import Ledger, now
 
 FILE = "audit.jsonl"
@@ -19,7 +20,8 @@ JOINED = "joined a run"
 WROTE = "wrote an output"
 
 _VERSION = 1
-_TAIL_BYTES = 1 << 16
+_MAX_TEXT = 1000  # of a fact, which the coordinator may have chosen
+_TAIL_BYTES = 1 << 16  # more than any line
 
 
 class AuditLog:
@@ -37,6 +39,7 @@ class AuditLog:
             file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
             tail = file.read()
             previous = _digest(tail.splitlines()[-1] if tail else b"")
+            facts = {k: v[:_MAX_TEXT] if isinstance(v, str) else v for k, v in facts.items()}
             entry = {"version": _VERSION, "time": now().isoformat(), "event": event, **facts}
             line = json.dumps(entry | {"previous": previous}, default=str).encode()
             # A crash can leave half a line, which stays as it is.
@@ -59,6 +62,11 @@ class AuditLog:
 
     def check_ledger(self, ledger: Ledger) -> None:
         """Raise if the ledger knows less than this log, as one from an old backup would."""
+        if not self.path.exists() and Identity.exists(self.path.parent):
+            raise Failure(
+                f"The audit log {self.path} is missing. Without it the node cannot tell that its "
+                "ledger is the latest, so it will not go on. Restore it from a backup."
+            )
         entries = self.entries()
         paid = {run.id: run.updates for run in ledger.runs()}
         sent = Counter(entry.get("run") for entry in entries if entry["event"] == SENT)

@@ -6,6 +6,7 @@ product, as its two factors. A layer applied at every day is always taken in ful
 from Gram matrices can be made to cancel in float32.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -18,27 +19,39 @@ from models.bilstm import Gates
 from models.dropout_model import DropoutModel, Inputs
 from models.layers import ActionConv, CourseLinear
 
-# Examples in one pass: enough to hide the cost of a call, few enough to stay in the cache.
-CHUNK = 320
+# A whole number of any kernel's tiles, and the most examples that stay in the cache.
+_TILE, _MAX_PASS = 64, 320
 
 
-def clip_and_sum(model: DropoutModel, inputs: Inputs, labels: Tensor, *, bound: float) -> Tensor:
+def pass_size(expected_batch: float) -> int:
+    """Room for nearly every batch of a run in one pass."""
+    return min(_MAX_PASS, _TILE * math.ceil((expected_batch + 2 * expected_batch**0.5) / _TILE))
+
+
+def clip_and_sum(
+    model: DropoutModel, inputs: Inputs, labels: Tensor, *, bound: float, size: int
+) -> Tensor:
     """Set every parameter's `grad` to the clipped sum, and return the norms before clipping.
 
     An example whose gradient is not finite adds nothing. An empty batch leaves zeros.
+
+    Every pass is padded to `size`, which must not depend on the batch. Rounding varies with a
+    tensor's shape, and under a θ_D that puts ReLUs on their edge, one more learner would otherwise
+    change every other learner's gradient.
     """
     for parameter in model.parameters():
         parameter.grad = torch.zeros_like(parameter)
     every_norm = [labels.new_empty(0, dtype=torch.float64)]
-    for start in range(0, len(labels), CHUNK):
-        rows = slice(start, start + CHUNK)
+    for start in range(0, len(labels), size):
+        rows = torch.arange(start, start + size, device=labels.device)
+        real, rows = rows < len(labels), rows.clamp(max=len(labels) - 1)
         gradients = _gradients(model, inputs.take(rows), labels[rows])
         norms = torch.stack([gradient.norms() for gradient in gradients]).norm(dim=0)
-        every_norm.append(norms)
+        every_norm.append(norms[real])
+        weights = (bound / (norms + 1e-6)).clamp(max=1).float() * real
         finite = norms.isfinite()
         if not finite.all():  # A zero weight would not do: zero times infinity poisons the sum.
-            gradients, norms = [gradient.take(finite) for gradient in gradients], norms[finite]
-        weights = (bound / (norms + 1e-6)).clamp(max=1).float()
+            gradients, weights = [gradient.take(finite) for gradient in gradients], weights[finite]
         for gradient in gradients:
             gradient.add_to_sum(weights)
     return torch.cat(every_norm)

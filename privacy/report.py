@@ -82,6 +82,7 @@ def _run(run: RunRecord, learners: int) -> dict[str, Any]:
         "epsilon": None if run.unbounded else _joint([run], delta),
         "delta": None if run.unbounded else delta,
         "policy_epsilon": budget.epsilon if budget else None,
+        "cap": budget.lifetime_epsilon if budget else None,
         "allowed_steps": budget.calibration.training.steps if budget else None,
         "mechanisms": [asdict(mechanism) for mechanism in run.mechanisms],
     }

@@ -14,6 +14,8 @@ NOT_COVERED = (
     "That the institution takes part, whether it keeps outcomes, and how long its rounds take, "
     "which the coordinator can see.",
     "A learner who also studies at another member, or appears under two ids. Each has a budget.",
+    "This report's counts of learners, which have no noise. It is for the institution, and not "
+    "for the coordinator or the public.",
     "What the model learns about learners in general, which is its purpose.",
 )
 
@@ -37,7 +39,8 @@ def opening(report: dict[str, Any]) -> str:
         f"{who} has helped to train a shared model of dropout in {runs} run{'s' * (runs > 1)}, "
         f"using the records of {lifetime['learners']:,} learners. No record, name or identifier "
         "left the institution. It sent only adjustments to the model, masked so that the "
-        "coordinator could read them only as a sum over at least three institutions."
+        "coordinator could read them only as a sum over at least three institutions, unless other "
+        "members helped it."
     )
     if report["epsilon"] is None:
         return (
@@ -50,12 +53,19 @@ def opening(report: dict[str, Any]) -> str:
         f"{sent} Random noise was added first, which limits how far any one learner's records "
         "can show in what was sent. This is differential privacy, and over "
         f"all runs it holds for every learner with ε = {at_most(report['epsilon'])} and "
-        f"δ = 1 in {1 / report['delta']:,.0f}, where smaller is stronger. It holds even if the "
-        "coordinator and all other members work together. It does not rule out every disclosure: "
+        f"δ = 1 in {1 / report['delta']:,.0f}, where smaller is stronger. Even if the coordinator "
+        "and all other members worked together and planned each run after seeing the last, they "
+        f"could not take it past the institution's cap of {_cap(report):g}. It does not rule out "
+        "every disclosure: "
         f"someone who knew all else, and who wrongly picked out {test['false_alarms']:.0%} of "
         "learners whose records were not used, could rightly pick out at most "
         f"{percent_at_most(test['detections'])} of those whose records were."
     )
+
+
+def _cap(report: dict[str, Any]) -> float:
+    """A cap that was lowered later does not undo what was spent under the earlier one."""
+    return float(max(report["lifetime"]["cap"], *(run["cap"] or 0 for run in report["runs"])))
 
 
 def what_is_left(lifetime: dict[str, Any]) -> str:

@@ -76,7 +76,8 @@ def readmit(ledger: Ledger, policy: Policy, stored: RunRecord, offered: RunRecor
     if stored.id != ledger.runs()[-1].id:
         raise Refusal(f"This node has joined another run since {stored.id}.")
     budget = stored.budget
-    weaker = budget is None or budget.epsilon > policy.epsilon or budget.delta > policy.delta
+    limits = ("epsilon", "delta", "lifetime_epsilon")
+    weaker = budget is None or any(getattr(budget, key) > getattr(policy, key) for key in limits)
     if weaker and policy.dp and stored.trains and offered.trains:
         raise Refusal(
             f"Run {stored.id} began under a weaker privacy policy than this node has now. "

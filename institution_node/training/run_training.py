@@ -15,6 +15,7 @@ from institution_node.tensor_file import load_tensors, save_tensors
 from institution_node.training.trainer import Trainer
 from models.assembly import build
 from models.catalogue import Schedule
+from presentation.failure import Failure
 from privacy.ledger import AllowanceSpent, Ledger, RunRecord
 from privacy.randomness import Randomness
 
@@ -25,6 +26,7 @@ CHECKPOINT = "checkpoint.safetensors"
 
 class _Checkpoint(BaseModel):
     run: str
+    steps: int
     slots: CourseSlots
 
 
@@ -42,9 +44,14 @@ class RunTraining:
         self.record, self.plan, self.examples, self._ledger = record, plan, examples, ledger
         self._path = ledger.path.with_name(CHECKPOINT)
         self.slots, saved = CourseSlots.of(examples.timeline.logs.courses), None
-        if record.steps and self._path.exists():
+        if self._path.exists():
             checkpoint, tensors = load_tensors(self._path, _Checkpoint)
             if checkpoint.run == record.id:
+                if checkpoint.steps > record.steps:
+                    raise Failure(
+                        f"The privacy ledger {ledger.path} lacks steps that {self._path} holds, so "
+                        "the node will not go on. Restore the latest ledger."
+                    )
                 self.slots, saved = checkpoint.slots, tensors
         self.model = build(plan.model, course_slots=self.slots.count, seed=plan.seed).to(device)
         self._size = len(self.model.read_shared())
@@ -72,7 +79,7 @@ class RunTraining:
         update = self._trainer.train_round(
             shared, steps=plan.local_steps, learning_rate=schedule.rate(round_number, plan.rounds)
         )
-        checkpoint = _Checkpoint(run=self.record.id, slots=self.slots)
+        checkpoint = _Checkpoint(run=self.record.id, steps=self.record.steps, slots=self.slots)
         save_tensors(self._path, checkpoint, self._trainer.snapshot())
         return update
 

@@ -9,7 +9,7 @@ from institution_node.examples.labelled import Examples
 from models.dropout_model import DropoutModel, Inputs
 from privacy.dp_sgd import CLIPPING_NORM, NoisyOptimizer, sample_rate
 from privacy.mechanism import Calibration
-from privacy.per_example import clip_and_sum
+from privacy.per_example import clip_and_sum, pass_size
 from privacy.randomness import Randomness
 
 MOMENTUM = 0.9
@@ -33,7 +33,7 @@ class Trainer:
         self.model, self.examples, self._randomness = model, examples, randomness
         self.slots = slots
         self._slot_table = slots.table(examples.timeline.logs.courses)
-        self._private = calibration is not None
+        self._pass_size = pass_size(calibration.expected_batch) if calibration else None
         groups = [{"params": group, "multiple": rate} for rate, group in model.rate_groups()]
         self._optimizer: torch.optim.Optimizer = torch.optim.SGD(groups, momentum=MOMENTUM)
         if calibration is None:
@@ -61,8 +61,8 @@ class Trainer:
         for _ in range(steps):
             inputs, labels = self.draw_batch()
             self._optimizer.zero_grad(set_to_none=True)
-            if self._private:
-                clip_and_sum(self.model, inputs, labels, bound=CLIPPING_NORM)
+            if self._pass_size:
+                clip_and_sum(self.model, inputs, labels, bound=CLIPPING_NORM, size=self._pass_size)
             elif len(labels):
                 self.model.losses(inputs, labels).mean().backward()
                 torch.nn.utils.clip_grad_norm_(self.model.parameters(), CLIPPING_NORM)

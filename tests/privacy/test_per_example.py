@@ -3,6 +3,7 @@ import torch
 from opacus import GradSampleModule
 from opacus.optimizers import DPOptimizer
 
+from models.assembly import build
 from models.catalogue import PARAMETER_BOUND
 from models.dropout_model import Inputs
 from privacy import per_example
@@ -11,14 +12,13 @@ from tests.models.reference import Stock, random_batch, random_model, stock_para
 
 
 def clipped_sum(model, inputs, labels, bound=1.0):
-    clip_and_sum(model, inputs, labels, bound=bound)
+    clip_and_sum(model, inputs, labels, bound=bound, size=64)
     return torch.cat([parameter.grad.flatten() for parameter in model.parameters()]).double()
 
 
 @pytest.mark.filterwarnings("ignore:Full backward hook")
 @pytest.mark.parametrize("chunk", [5, 100])
-def test_norms_and_clipped_sums_match_stock_opacus(chunk, monkeypatch):
-    monkeypatch.setattr(per_example, "CHUNK", chunk)
+def test_norms_and_clipped_sums_match_stock_opacus(chunk):
     ours, (inputs, labels) = random_model(1), random_batch(12)
     stock = Stock(ours)
     trained = [parameter for parameter in stock.parameters() if parameter.requires_grad]
@@ -31,7 +31,7 @@ def test_norms_and_clipped_sums_match_stock_opacus(chunk, monkeypatch):
         optimizer, noise_multiplier=0, max_grad_norm=bound, expected_batch_size=1
     ).clip_and_accumulate()
 
-    found = clip_and_sum(ours, inputs, labels, bound=bound)
+    found = clip_and_sum(ours, inputs, labels, bound=bound, size=chunk)
     torch.testing.assert_close(found.float(), norms, rtol=1e-4, atol=1e-6)
     expected = dict(stock.named_parameters())
     for name, total in stock_parameters(ours, lambda parameter: parameter.grad).items():
@@ -70,3 +70,42 @@ def test_one_example_stays_within_the_bound_under_the_largest_shared_layer(seed)
         one = Inputs(*(part[row : row + 1] for part in inputs))
         sums = [clipped_sum(model, one, label).norm() for label in (labels[:1], 1 - labels[:1])]
         assert max(sums) == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_one_more_example_changes_no_other_even_with_every_relu_on_its_edge(seed):
+    model = build("flpadpm", course_slots=4, seed=seed)
+    decision, empty = model.decision, torch.zeros(1, 30, 8)
+    for parameter in decision.parameters():
+        parameter.data.zero_()
+    torch.manual_seed(seed)
+    decision.from_activity.weight.data.normal_(0, 3)
+    decision.output.weight.data = PARAMETER_BOUND * torch.randn(1, 32).sign()
+    decision.output.bias.data.fill_(-20)
+    # Batches of 11 and of 12 round differently, and the edge is put between the two.
+    at_11, at_12 = (
+        decision.from_activity(model.encoder(empty.repeat(n, 1, 1)))[0] for n in (11, 12)
+    )
+    decision.from_activity.bias.data = -(at_11 + at_12).detach() / 2
+
+    def total(size):
+        inputs = Inputs(empty.repeat(size, 1, 1), torch.ones(size, 2), torch.arange(size) % 4)
+        return clipped_sum(model, inputs, torch.ones(size))
+
+    sums = torch.stack([total(size) for size in (*range(18), *range(60, 70))])
+    steps = sums.diff(dim=0).norm(dim=1)
+    assert torch.cat([steps[:17], steps[18:]]).max() <= 1 + 1e-4
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("size", [64, 320])
+def test_an_examples_gradient_is_the_same_to_the_bit_wherever_it_stands(size, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    model, (inputs, labels) = build("flpadpm-paper", course_slots=4, seed=0), random_batch(size + 9)
+    model, inputs, labels = model.to(device), inputs.to(device), labels.to(device)
+    norms = clip_and_sum(model, inputs, labels, bound=1, size=size)
+    for rows in (torch.randperm(size + 9), torch.arange(1, 4), (inputs.slots == 2).nonzero()[:, 0]):
+        assert clip_and_sum(model, inputs.take(rows), labels[rows], bound=1, size=size).equal(
+            norms[rows]
+        )

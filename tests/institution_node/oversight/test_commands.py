@@ -12,19 +12,21 @@ from institution_node.cli import app
 from institution_node.logs.folder import load_logs
 from institution_node.oversight.wording import at_most
 from presentation.failure import BadInput, Failure
+from privacy.audit import SENT
 from privacy.ledger import Ledger
 from privacy.state_folder import locked
 from tests.commands import invoke, invoke_json
 from tests.institution_node.nodes import SHARED, node_of, run_of, train_all
 
-RUN = '<script>"1"</script>'
+SCRIPT = '<script>"1"</script>'
 
 
 @pytest.fixture
 def place(tmp_path):
     write_folder(synthetic_logs(200), tmp_path / "logs")
     node = node_of(tmp_path / "state", load_logs(tmp_path / "logs"))
-    train_all(node, run_of(RUN))
+    train_all(node, run_of("one"))
+    node.note(SENT, run="one", to=SCRIPT, bytes=1)
     node.finish(SHARED)
     return "--data", tmp_path / "logs", "--state", tmp_path / "state"
 
@@ -37,7 +39,7 @@ def test_the_page_stands_alone_shows_the_figures_and_keeps_text_as_text(place, t
     text = html.unescape(re.sub("<.*?>", " ", page))
     noise = report["runs"][0]["mechanisms"][1]["noise_multiplier"]
     for fact in (
-        RUN,
+        SCRIPT,
         f"ε = {at_most(report['epsilon'])}",
         f"{noise:g}",
         report["accountant"],

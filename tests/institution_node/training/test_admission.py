@@ -138,8 +138,11 @@ def test_a_run_cannot_come_back_changed_late_or_under_a_stricter_policy(state, l
     node.join(run_of("one"))
     with pytest.raises(Refusal, match="has changed"):
         node.join(run_of("one", local_steps=1))
-    with pytest.raises(Refusal, match="weaker privacy policy"):
-        node_of(state, logs, epsilon=1).join(run_of("one"))
+    for stricter in ({"epsilon": 1}, {"delta": 1e-7}, {"lifetime_epsilon": 5}):
+        with pytest.raises(Refusal, match="weaker privacy policy"):
+            node_of(state, logs, **stricter).join(run_of("one"))
+    with pytest.raises(Refusal, match="run's id"):
+        node.join(run_of("one\n10:00:00 a forged line"))
     with pytest.raises(Refusal, match="no round 5"):
         node.train(5, SHARED)
     with pytest.raises(Refusal, match="parameters"):
@@ -169,3 +172,22 @@ def test_a_lost_or_damaged_ledger_stops_the_node(state, logs, harm):
     with pytest.raises(Failure, match="will not go on"):
         open_state(state, None)
     assert (path.read_bytes() if path.exists() else None) == replacement
+
+
+def test_a_ledger_from_earlier_in_the_run_or_a_missing_audit_log_stops_the_node(state, logs):
+    node = node_of(state, logs)
+    node.join(run_of("one"))
+    shutil.copy(state / "ledger.sqlite", state / "old")
+    node.train(1, SHARED)  # and never sent
+    shutil.copy(state / "old", state / "ledger.sqlite")
+    with pytest.raises(Failure, match="lacks steps"):
+        node_of(state, logs).join(run_of("one"))
+    (state / "audit.jsonl").unlink()
+    with pytest.raises(Failure, match=r"audit log .* is missing"):
+        open_state(state, None)
+
+
+def test_without_dp_a_node_with_no_examples_sends_no_zeros(state, logs):
+    node = node_of(state, logs, dp=False)
+    node.join(run_of("one", label=LABEL_INACTIVITY, horizon_days=365))
+    assert node.train(1, SHARED) is None
