@@ -53,7 +53,7 @@ def summarise(inputs: Inputs) -> Tensor:
         (active * position.flip(0)).amax(1, keepdim=True) - 0.6,
         # Near the course's start, near its end, or far into it: silence means something else.
         phase,
-        phase * level,
+        phase * level * level.new_tensor([1, 3.5, 1]),
         # How much was done on the active days.
         0.4 * (month_total - active_days - 2.5 * seen),
         0.3 * (week_total - 3 * medium),

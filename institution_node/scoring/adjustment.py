@@ -38,20 +38,23 @@ class Evidence:
 def fit_adjustment(
     evidence: Evidence, courses: pl.DataFrame, *, worth: float, deviations: Tensor
 ) -> Adjustment:
-    """`worth` is the share of an independent observation that one example amounts to."""
+    """`worth` is the share of an independent observation that one example amounts to.
+
+    `deviations` has a row of the prior's for each level: institution, family and course.
+    """
     present, sizes = evidence.course.unique(return_counts=True)
     parts = [evidence.take(rows) for rows in evidence.course.argsort().split(sizes.tolist())]
     courses = courses[present.numpy()]
     names = courses["family"].unique(maintain_order=True).to_list()
     family = torch.tensor([names.index(name) for name in courses["family"]])
-    at_root, at_step = deviations**-2
+    at_root, at_family, at_course = deviations**-2
 
     by_course = torch.zeros(len(parts), len(at_root), dtype=torch.float64)
     for _ in range(_MAX_ITERATIONS):
         expansions = [_expand(*pair, worth) for pair in zip(parts, by_course, strict=True)]
         hessians, pulls = map(torch.stack, zip(*expansions, strict=True))
-        leaves = _Level(hessians, pulls, at_step)
-        families = leaves.parents(family, at_step)
+        leaves = _Level(hessians, pulls, at_course)
+        families = leaves.parents(family, at_family)
         root = families.parents(torch.zeros(len(names), dtype=torch.long), at_root)
         overall = root.best(torch.zeros_like(at_root))
         by_family = families.best(overall)

@@ -26,4 +26,5 @@ def trained_alone(
         trainer = Trainer(network, examples, slots, calibration=None, randomness=randomness)
         for number in range(1, rounds + 1):
             trainer.train(steps=schedule.local_steps, learning_rate=schedule.rate(number, rounds))
-    return tune(federated_model(name, network, slots, examples), timeline, holdout)
+    model = federated_model(name, network, slots, examples)
+    return tune(model, timeline, holdout, trained=not network.has_summary_path)

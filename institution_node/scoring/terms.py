@@ -15,10 +15,16 @@ _PAIRS = torch.tensor(
     + [(6, 6), (6, 7), (6, 14), (7, 7), (7, 14), (14, 14)]
 )
 
-# For each kind of term: how many there are, and the prior deviation of a weight for the whole
-# institution and for the step from there to a family, or from a family to a course.
-_CALIBRATION = ((1, 1.0, 0.2), (1, 0.4, 0.05), (1, 0.1, 0.05), (_KNOTS, 0.25, 0.3))
-_BEHAVIOUR = ((SUMMARIES - 1, 0.25, 0.05), (len(_PAIRS) + 7, 0.1, 0.05))
+# For each kind of term: how many there are, and the prior deviation of a weight's step from zero to
+# the institution, from there to a family, and from there to a course.
+_CALIBRATION = (
+    (1, 0.5, 0.15, 0.2),  # a constant
+    (1, 0.12, 0.03, 0.03),  # the logit
+    (1, 0.1, 0.05, 0.05),  # its bend
+    (_KNOTS, 0.15, 0.13, 0.35),  # the day, which carries over little to a family's next course
+)
+_BEHAVIOUR = ((SUMMARIES - 1, 0.25, 0.05, 0.05), (len(_PAIRS) + 7, 0.1, 0.05, 0.05))
+_UNTRAINED_LATITUDE = 4.0  # on the constant and the logit
 
 
 def terms(inputs: Inputs, logits: Tensor, *, behaviour: bool) -> Tensor:
@@ -34,8 +40,11 @@ def terms(inputs: Inputs, logits: Tensor, *, behaviour: bool) -> Tensor:
     return torch.cat(columns, 1)
 
 
-def prior_deviations(*, behaviour: bool) -> Tensor:
-    """(2, K)"""
+def prior_deviations(*, behaviour: bool, trained: bool) -> Tensor:
+    """(3, K). A network that was not `trained` on the label in hand may be far out of scale."""
     kinds = (*_CALIBRATION, *(_BEHAVIOUR if behaviour else ()))
     rows = [deviations for count, *deviations in kinds for _ in range(count)]
-    return torch.tensor(rows, dtype=torch.float64).T
+    deviations = torch.tensor(rows, dtype=torch.float64).T
+    if not trained:
+        deviations[0, :2] *= _UNTRAINED_LATITUDE
+    return deviations

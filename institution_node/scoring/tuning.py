@@ -57,7 +57,9 @@ def lacks_local_model(state: Path) -> bool:
     )
 
 
-def tune(federated: LocalModel, timeline: Timeline, holdout: Holdout) -> LocalModel:
+def tune(
+    federated: LocalModel, timeline: Timeline, holdout: Holdout, *, trained: bool = True
+) -> LocalModel:
     """Tune a copy on the node's outcomes, or else on the run's label, if there are enough."""
     known = holdout.training | holdout.validation
     labels = dict.fromkeys([Label("outcome"), federated.label])
@@ -66,14 +68,17 @@ def tune(federated: LocalModel, timeline: Timeline, holdout: Holdout) -> LocalMo
         return federated
     model = replace(federated, label=label)
     everyone = Examples(timeline, label, known | holdout.test)
-    fitter = _Fitter(model, everyone)
+    deviations = prior_deviations(
+        behaviour=model.network.has_summary_path, trained=trained and label == federated.label
+    )
+    fitter = _Fitter(model, everyone, deviations)
     validation = Examples(timeline, label, holdout.validation)
     if validation.learners >= _MIN_VALIDATION_LEARNERS:
         training = Examples(timeline, label, holdout.training)
         if tuned := tune_network(
             replace(model, adjustment=fitter.fit(holdout.training)), training, validation
         ):
-            model, fitter = tuned, _Fitter(tuned, everyone)
+            model, fitter = tuned, _Fitter(tuned, everyone, deviations)
     held_out = fitter.fit(known)
     final = fitter.fit(known | holdout.test) if holdout.test.any() else held_out
     return replace(model, adjustment=final, held_out_adjustment=held_out)
@@ -88,7 +93,7 @@ def _enough(examples: Examples) -> bool:
 class _Fitter:
     """Runs the network over the examples once, to fit adjustments on any part of them."""
 
-    def __init__(self, model: LocalModel, examples: Examples) -> None:
+    def __init__(self, model: LocalModel, examples: Examples, deviations: torch.Tensor) -> None:
         # An enrolment has one outcome, and one new inactivity label in each horizon.
         outcomes = examples.label.kind == "outcome"
         independent = len(examples.enrolments) if outcomes else len(examples) / model.label.horizon
@@ -98,7 +103,7 @@ class _Fitter:
         self._worth = min(1.0, independent / len(sample.labels))
         self._enrolments, timeline = sample.enrolments, examples.timeline
         self._courses = timeline.logs.courses
-        self._deviations = prior_deviations(behaviour=model.network.has_summary_path)
+        self._deviations = deviations
 
         passes = model.passes(timeline, sample.enrolments, sample.cutoffs)
         terms, logits = zip(*((model.terms(x, z), z) for _, x, z in passes), strict=True)
