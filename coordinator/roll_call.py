@@ -70,7 +70,7 @@ class RollCall:
 def _compatible(links: list[Link]) -> list[Link]:
     """Leave out whoever is in most conflicts, until there are none.
 
-    Of two who tie, the one that objects goes, so that no member can put out another by lying.
+    Of two who tie, the one that objects goes, so that a false objection puts out only its maker.
     """
     group = {link.member.fingerprint: link for link in links}
     objections = {
