@@ -169,7 +169,7 @@ def erase(
     for path, rows in done.outputs.items():
         say(f"Rows taken out of {path}: {rows:,}")
     say("The cache is cleared" + ", and the local model is rebuilt" * done.model_rebuilt + ".")
-    say("The exports themselves, and any copies of the outputs, are not changed.")
+    say("The exports, any copies of the outputs, and what past runs learnt are not changed.")
 
 
 def _trained_node(data: Path, state: Path | None) -> "TrainedNode":

@@ -1,13 +1,14 @@
 """A node's state folder: where it is, and the ledger and identity that it always holds together."""
 
 import hashlib
+import json
 import logging
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from presentation.failure import BadInput, Failure
-from presentation.files import replacing
+from presentation.files import replacing, write_text
 from privacy import audit, ledger
 from privacy.audit import AuditLog
 from privacy.identity import Identity, Role, checked_name
@@ -19,6 +20,8 @@ from privacy.state_folder import locked, make_private, note_occupation, occupati
 log = logging.getLogger(__name__)
 
 CACHE = "cache"
+OPT_OUTS = "excluded-on-request.csv"  # in the data folder
+_OUTPUTS = "outputs.json"
 _SERVED = "data-folder"
 _SERVING = "serving as a node"
 
@@ -66,6 +69,8 @@ def existing_state(state: Path | None, data: Path | None) -> Path:
             f"There is no node's state in {state}. Run institution_node serve first or, if it ran "
             "with --state, give the same folder here."
         )
+    if data:
+        check_erasures(state, data)
     return state
 
 
@@ -95,8 +100,27 @@ def cache_in(state: Path) -> Path:
 
 def note_output(state: Path, path: Path) -> None:
     """Record a file that names learners, so that erasing one can find it."""
+    if (path := path.resolve()) not in (known := outputs(state)):
+        write_text(json.dumps([*map(str, known), str(path)]), state / _OUTPUTS)
     if has_state(state):
-        AuditLog(state).record(audit.WROTE, file=path.resolve())
+        AuditLog(state).record("wrote an output", file=path)
+
+
+def outputs(state: Path) -> list[Path]:
+    """They are listed apart from the audit log, since `check` can write one before any ledger."""
+    listing = state / _OUTPUTS
+    return [*map(Path, json.loads(listing.read_bytes()))] if listing.exists() else []
+
+
+def check_erasures(state: Path, data: Path) -> None:
+    """A fresh data folder must not bring back those who were erased."""
+    if data.is_dir() and not (data / OPT_OUTS).exists():
+        erasures = [entry for entry in AuditLog(state).entries() if entry["event"] == audit.ERASED]
+        if erasures:
+            raise BadInput(
+                f"Learners have been erased from this node, and {data} lacks the list of them. "
+                f"Copy {erasures[-1]['listed_in']} into it."
+            )
 
 
 def initialise(
@@ -121,6 +145,7 @@ def initialise(
 
 def note_served(state: Path, data: Path) -> None:
     """Call this with the state locked."""
+    check_erasures(state, data)
     with replacing(state / _SERVED) as file:
         file.write(os.fsencode(data.resolve()))
     note_occupation(state, _SERVING)

@@ -17,7 +17,7 @@ from privacy.ledger import Ledger, now
 FILE = "audit.jsonl"
 SENT = "sent a masked update"
 JOINED = "joined a run"
-WROTE = "wrote an output"
+ERASED = "erased a learner"
 
 _VERSION = 1
 _MAX_TEXT = 1000  # of a fact, which the coordinator may have chosen

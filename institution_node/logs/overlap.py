@@ -84,9 +84,9 @@ def _without_summaries(tallies: Sequence[Tally]) -> list[Tally]:
     for tally in tallies:
         if tally.events.reading.is_summary:
             # Counts made from these logs may be a day off, if the time zone has been set since.
-            covered = keys.PAIR_DAY.is_in(pl.concat([days - 1, days, days + 1]).implode())
-            if 2 * tally.cells.select(covered.sum()).item() <= tally.cells.height:
-                covered = keys.PAIR_DAY.is_in(days.implode())
+            # That is judged for each enrolment, so that no learner's rows decide for another's.
+            near = keys.PAIR_DAY.is_in(pl.concat([days - 1, days, days + 1]).implode())
+            covered = keys.PAIR_DAY.is_in(days.implode()) | (near & near.all().over(keys.PAIR))
             tally = tally.without(covered, REPEATED)
         result.append(tally)
     return result

@@ -16,6 +16,7 @@ from presentation.failure import BadInput
 logger = logging.getLogger(__name__)
 
 MAX_FAULTY_SHARE = 0.05
+FEW_FAULTS = 2  # A short log is allowed so many, as its first and last lines may be cut.
 MAX_UNMAPPED_NAMES = 1000
 
 _SAMPLING = 64
@@ -78,7 +79,7 @@ def _counted(events: Events) -> Entry:
             merge_at = max(merge_at, 2 * sum(map(len, parts)))
     cells = pl.concat(_merged(parts))
     place, total = events.reading.source.place, _rows(cells) + left_out.total()
-    if faulty > MAX_FAULTY_SHARE * total:
+    if faulty > max(MAX_FAULTY_SHARE * total, min(FEW_FAULTS, total // 5)):
         raise BadInput(
             f"{place}: {faulty:,} of its {total:,} rows cannot be used, the first being "
             f"{example}. Correct or remove them, or export the file again."

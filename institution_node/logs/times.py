@@ -138,12 +138,18 @@ class Clock:
         proofs, doubtful = _evidence(text)
         if not proofs and doubtful is None:
             return None
-        order = self._proven_order or self._settings.date_order
+        order = self._settings.date_order or self._proven_order
         if order is None:
             raise BadInput(
                 f"{self._place}: {doubtful!r} could have the day or the month first, and no date "
                 'in the file settles it. Set date_order = "day-first" or "month-first" in '
                 f"{FILE_NAME}."
+            )
+        if self._settings.date_order and (contrary := proofs.keys() - {order}):
+            raise BadInput(
+                f"{self._place} has dates such as {proofs[contrary.pop()]!r}, and {FILE_NAME} says "
+                f"that dates are {order}. Correct date_order, or export the file again with dates "
+                "like 2024-01-31."
             )
         if proofs.keys() - {order}:
             raise BadInput(

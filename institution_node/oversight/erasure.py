@@ -6,15 +6,14 @@ from pathlib import Path
 
 import polars as pl
 
+from institution_node import state as states
 from institution_node.logs.folder import load_logs
-from institution_node.state import CACHE, has_state
+from institution_node.state import CACHE, OPT_OUTS, has_state
 from presentation.failure import BadInput
 from presentation.files import replacing
 from presentation.frames import remove_rows
-from privacy.audit import WROTE, AuditLog
+from privacy.audit import ERASED, AuditLog
 from privacy.state_folder import locked
-
-OPT_OUTS = "excluded-on-request.csv"
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,11 @@ def erase(learner: str, data: Path, state: Path) -> Erasure:
     """Safe to repeat. The ledger keeps a keyed hash, lest the learner's budget start again."""
     learner, audit = learner.strip(), AuditLog(state)
     with locked(state):
+        states.check_erasures(state, data)
         enrolments = load_logs(data).enrolments.filter(learner=learner).height
-        written = {Path(entry["file"]) for entry in audit.entries() if entry["event"] == WROTE}
         outputs = {
             str(path): remove_rows(path, "learner", learner)
-            for path in sorted(written)
+            for path in states.outputs(state)
             if path.exists()
         }
         listed = _listed(data / OPT_OUTS)
@@ -50,7 +49,9 @@ def erase(learner: str, data: Path, state: Path) -> Erasure:
         rebuilt = _rebuild_model(data, state)
         if has_state(state):
             rows = sum(outputs.values())
-            audit.record("erased a learner", enrolments=enrolments, rows=rows)
+            audit.record(
+                ERASED, enrolments=enrolments, rows=rows, listed_in=(data / OPT_OUTS).resolve()
+            )
     return Erasure(enrolments, data / OPT_OUTS, outputs, rebuilt)
 
 

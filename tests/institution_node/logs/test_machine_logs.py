@@ -16,7 +16,6 @@ from tests.institution_node.logs.folders import counts, load, refusal
 
 REFUSED = {
     "enrollment_trends_tracking.log": "holds no activity",  # it has only enrolments
-    "tutor_prefixed_tracking.log": "2 of its 12 rows cannot be used",
     "moodle_logstore_xapi_statements.jsonl": "a time that cannot be read",  # none has a time
 }
 

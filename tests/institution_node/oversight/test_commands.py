@@ -98,6 +98,11 @@ def test_an_erased_learner_is_gone_from_outputs_state_and_later_lists(place, tmp
     invoke(app, "predict", *place, "--day", 20, "--out", outputs[0])
     assert set(pl.read_csv(outputs[0])["learner"]) == set(risks["learner"]) - {learner}
 
+    (tmp_path / "logs" / "excluded-on-request.csv").unlink()  # as in a fresh export folder
+    for command in (["predict", "--out", outputs[0]], ["serve"]):
+        with pytest.raises(BadInput, match="lacks the list of them"):
+            invoke(app, *command, *place)
+
 
 def test_a_node_stopped_before_its_model_was_built_builds_it_when_it_starts(place, tmp_path):
     model = tmp_path / "state" / "model.safetensors"
@@ -105,3 +110,14 @@ def test_a_node_stopped_before_its_model_was_built_builds_it_when_it_starts(plac
     model.unlink()
     node_of(tmp_path / "state", load_logs(tmp_path / "logs")).catch_up()
     assert len(model.read_bytes()) == len(built)
+
+
+def test_erasure_reaches_counts_written_before_the_node_had_a_ledger(tmp_path):
+    write_folder(synthetic_logs(30), tmp_path / "logs")
+    data, counts = ("--data", tmp_path / "logs"), tmp_path / "counts.csv"
+    invoke(app, "check", *data, "--counts", counts)
+    learner = pl.read_csv(counts)["learner"][0]
+    invoke(app, "erase", *data, "--learner", learner)
+    assert not [
+        p for p in (counts, *tmp_path.glob("home/**/*.*")) if learner.encode() in p.read_bytes()
+    ]
