@@ -28,6 +28,7 @@ REQUIRED: dict[Kind, tuple[str, ...]] = {
 }
 _SPANS = (("start", "end"), ("enrolled", "withdrawn"))
 _DATES = [column for span in _SPANS for column in span]
+_TYPES = dict.fromkeys(_DATES, pl.Date) | dict.fromkeys(("dropout", "role"), pl.Boolean)
 
 _YES, _NO = (
     "1 yes y true t dropout dropped dropped_out withdrawn",
@@ -48,11 +49,13 @@ def gather(readings: Iterable[Reading], kind: Kind, settings: Settings) -> pl.Da
     A roster's `role` is true for staff. An LMS's own course dates are `provisional`: they give
     way to any other row for that course.
     """
-    nothing = pl.DataFrame(schema={"row": pl.UInt32})
     found = [(r.lists[kind], r.source.place) for r in readings if kind in r.lists]
+    if not found:
+        types = {column: _TYPES.get(column, pl.String) for column in (*COLUMNS[kind], "place")}
+        return pl.DataFrame(schema={"row": pl.UInt32} | types)
     rows = pl.concat(
         _typed(part, kind, place, settings).with_columns(provisional="provisional" in part.columns)
-        for part, place in found or [(nothing, "")]
+        for part, place in found
     )
     if kind == "courses":
         rows = rows.filter(pl.col("provisional") == pl.col("provisional").all().over("course"))
@@ -73,7 +76,6 @@ def refuse_faults(rows: pl.DataFrame) -> None:
 def _typed(rows: pl.DataFrame, kind: Kind, place: str, settings: Settings) -> pl.DataFrame:
     absent = {c: pl.lit(None, pl.String) for c in COLUMNS[kind] if c not in rows.columns}
     rows = rows.with_columns(**absent).select("row", *COLUMNS[kind], place=pl.lit(place))
-    rows = rows if place else rows.clear()
     clock = Clock(
         place, settings, rows.select(pl.selectors.by_name(_DATES, require_all=False)).get_columns
     )
