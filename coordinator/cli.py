@@ -29,7 +29,8 @@ def run(
     federation: Federation = None,
     state: State = None,
     new: Annotated[
-        bool, option("new", None, "Repeat a finished plan, or abandon an unfinished run.")
+        # It has no variable, which could linger in a service's environment and spend budget.
+        bool, typer.Option("--new", help="Repeat a finished plan, or abandon an unfinished run.")
     ] = False,
     local_steps: Annotated[
         int | None, option("local-steps", "R", "Steps in a round. By default, the model's own.")

@@ -93,8 +93,7 @@ async def _coordinate(
         if run is None:
             run = await _start(roster, store, settings, request)
         elif already_finished:
-            advice = "" if settings.new else " Add --new to spend budget on another."
-            log.info("Run %s has finished this plan.%s", run.id, advice)
+            log.info("Run %s has finished this plan. Add --new to spend budget on another.", run.id)
         else:
             log.info("Resuming run %s after round %d.", run.id, run.rounds_done)
             if run.rounds_done < run.plan.rounds:

@@ -1,10 +1,7 @@
 """From settings to a plan, and from a plan to the run that the command is about."""
 
-import logging
 import math
-import sys
 from collections.abc import Iterable
-from contextlib import suppress
 
 from coordinator.settings import Settings
 from coordinator.store import Status, StoredRun
@@ -17,10 +14,7 @@ from flpadpm_proto.federation_pb2 import (
 )
 from models.catalogue import SCHEDULES
 from presentation.failure import BadInput
-from presentation.terminal import messages
 from privacy.secagg import MAX_MEMBERS, MIN_MEMBERS
-
-log = logging.getLogger(__name__)
 
 LABELS = {"auto": LABEL_UNSPECIFIED, "outcome": LABEL_OUTCOME, "inactivity": LABEL_INACTIVITY}
 LABEL_NAMES = {label: name for name, label in LABELS.items()}
@@ -86,10 +80,8 @@ def run_to_take_up(latest: StoredRun | None, request: Plan, *, new: bool) -> Sto
         return None
     unfinished = latest.status is Status.UNFINISHED
     if latest.request == request:
-        if new and latest.forced:
-            # This very command started that run, so a restart policy may be repeating it.
-            return None if not unfinished and _person_wants_another(latest) else latest
-        return None if new else latest
+        # After a crash, the very command that started a run with --new resumes it.
+        return latest if not new or (unfinished and latest.forced) else None
     if unfinished and not new:
         changes = "; ".join(
             f"{name} {_shown(latest.request, name)}, not {_shown(request, name)}"
@@ -102,20 +94,6 @@ def run_to_take_up(latest: StoredRun | None, request: Plan, *, new: bool) -> Sto
             "or add --new to abandon it and start this one."
         )
     return None
-
-
-def _person_wants_another(finished: StoredRun) -> bool:
-    """It takes an answer, since a container that restarts unattended can have a terminal too."""
-    if sys.stdin and sys.stdin.isatty():
-        question = f"Run {finished.id} has finished this plan. Spend budget on another? [y/N] "
-        with suppress(EOFError):
-            return messages.input(question, markup=False).strip().lower() in ("y", "yes")
-    log.warning(
-        "--new has already started run %s with this plan, and starts no second one unattended. "
-        "For another run, type the command at a terminal, or give another --seed.",
-        finished.id,
-    )
-    return False
 
 
 def _shown(plan: Plan, name: str) -> object:

@@ -14,8 +14,6 @@ from institution_node.policy import Refusal
 from institution_node.serving import Options
 from institution_node.settings import Settings, load_settings
 from presentation.failure import BadInput, Failure
-from presentation.files import naming
-from privacy import audit
 from privacy.identity import Identity
 from privacy.ledger import Ledger
 from privacy.membership import Membership, default_folder
@@ -30,8 +28,7 @@ log = logging.getLogger(__name__)
 
 def attend(options: Options) -> None:
     state = _state(options)
-    # Every other file that a node writes names itself when the disk is full.
-    with locked(state), naming(state / audit.FILE):
+    with locked(state):
         _serve(options, state)
 
 
@@ -44,7 +41,7 @@ def _serve(options: Options, state: Path) -> None:
     )
     ledger, identity = states.open_state(state, name)
     states.note_served(state, options.data)
-    node = _node(options, settings, logs, ledger, membership)
+    node = _node(options, settings, logs, ledger, membership, connected=False)
     del logs  # A later reading takes its place, and must not double the memory.
 
     def refresh() -> "Node":
@@ -52,7 +49,7 @@ def _serve(options: Options, state: Path) -> None:
         nonlocal node, seen
         if seen != (seen := stamps(options.data)):
             log.info("%s has changed, and is read again.", options.data)
-            node = _node(options, *_read(options, state), ledger, membership)
+            node = _node(options, *_read(options, state), ledger, membership, connected=True)
         return node
 
     node.catch_up()
@@ -123,7 +120,13 @@ def _read(options: Options, state: Path) -> tuple[Settings, Logs]:
 
 
 def _node(
-    options: Options, settings: Settings, logs: Logs, ledger: Ledger, membership: Membership
+    options: Options,
+    settings: Settings,
+    logs: Logs,
+    ledger: Ledger,
+    membership: Membership,
+    *,
+    connected: bool,
 ) -> "Node":
     # These take seconds to import, so a bad folder or flag is reported first.
     from institution_node.examples.readiness import check_trainable
@@ -133,7 +136,8 @@ def _node(
     device = prepare_device(options.device)
     timeline = Timeline(logs)
     if not options.score_only:
-        check_trainable(timeline, options.data)
+        if not connected:  # Later, stopping would tell the coordinator something of the labels.
+            check_trainable(timeline, options.data)
         if not settings.privacy.dp:
             log.warning("DP-SGD is off: what this node sends has no formal privacy guarantee.")
     from institution_node.node import Node

@@ -1,6 +1,7 @@
 """Reaching the coordinator: waiting until it has a run to offer, and saying why it cannot be."""
 
 import logging
+import re
 import time
 from collections.abc import Callable
 
@@ -89,7 +90,13 @@ def check_welcome(error: grpc.RpcError, address: tls.Address, identity: Identity
 def _runs_on_offer(address: tls.Address, identity: Identity, coordinator: Certificate) -> list[str]:
     with tls.dial(address, identity, coordinator) as channel:
         greeting = Greeting(protocol_version=PROTOCOL_VERSION)
-        return list(FederationStub(channel).Announce(greeting, timeout=_CALL_SECONDS).run_ids)
+        run_ids = FederationStub(channel).Announce(greeting, timeout=_CALL_SECONDS).run_ids
+    # An id goes into logs and reports, where any other text could pass for their own.
+    if not all(re.fullmatch(r"[\w.-]{1,64}", run_id, re.ASCII) for run_id in run_ids):
+        raise Failure(
+            f"The coordinator at {address} offers a run with a malformed id. Tell its operator."
+        )
+    return list(run_ids)
 
 
 def _check_enrolled(identity: Identity, membership: Membership) -> None:

@@ -1,6 +1,5 @@
 """The side of a node that holds the data, as the gRPC client sees it."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -65,8 +64,6 @@ class Node:
 
     def join(self, run: Run) -> None:
         plan, ledger = run.plan, self._ledger
-        if not re.fullmatch(r"[\w.-]{1,64}", run.id, re.ASCII):
-            raise Refusal("A run's id has at most 64 letters, digits, dots and dashes.")
         self._policy.check(plan)
         if len(self._membership.members()) < self.min_threshold and not self._score_only:
             raise Refusal(
@@ -106,7 +103,6 @@ class Node:
         training.discard_checkpoint()
         self._training = None
         self._audit.record("finished a run", run=training.record.id)
-        self.catch_up()
 
     def catch_up(self) -> None:
         """Build the local model of the last run, if that is still to be done."""

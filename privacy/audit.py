@@ -11,6 +11,7 @@ from typing import Any
 import filelock
 
 from presentation.failure import Failure
+from presentation.files import naming
 from privacy.identity import Identity
 from privacy.ledger import Ledger, now
 
@@ -33,6 +34,7 @@ class AuditLog:
     def record(self, event: str, **facts: object) -> None:
         """The entry is on disk when this returns. Several processes may record at once."""
         with (
+            naming(self.path),
             filelock.FileLock(self.path.with_suffix(".lock"), mode=0o600),
             open(self.path, "a+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file,
         ):

@@ -64,7 +64,8 @@ class WorkingDays:
         """Each day itself or, if the export lacks it, the next that it has."""
         present = np.where(self._missing, NEVER, self.days)
         following = np.minimum.accumulate(present[:, ::-1], axis=1)[:, ::-1]
-        return np.maximum(days, following[calendars, (self.elapsed(days) - 1).clip(0)])
+        covered: Ints = np.maximum(days, following[calendars, (self.elapsed(days) - 1).clip(0)])
+        return covered
 
     def horizon_ends(self, calendar: int, horizon: int) -> Ints:
         """For each day, the last of the `horizon` working days after it.

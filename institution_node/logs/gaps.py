@@ -36,7 +36,7 @@ class _Course:
 def find_gaps(logs: Logs, *, last_day_is_whole: bool) -> pl.DataFrame:
     """Find the silences too deep to be real, and the last days that stop part of the way."""
     courses = list(_courses(logs))
-    level = np.sum([course.level for course in courses], axis=0, dtype=np.uint32)
+    level: Levels = np.stack([course.level for course in courses]).sum(0, dtype=np.uint32)
     missing = _missing_for_all(courses, level)
     if not last_day_is_whole and len(level) > 1:
         missing[-1] |= logs.last_day == date.today() or _is_cut_short(level)
@@ -97,7 +97,7 @@ def _missing_for(course: _Course, session: Days) -> Days:
     """Find where one course's export starts late, has a hole or stops early."""
     level, missing = course.level, np.zeros(len(session), bool)
     if not level.any():  # then all that can be expected is a weekly visit by each learner
-        return session & (course.enrolments * session.sum() >= 7 * IMPLAUSIBLE)
+        return session if course.enrolments * session.sum() >= 7 * IMPLAUSIBLE else missing
     busiest = int(level.max())
     for start, stop in stretches(level == 0):
         if (stop - start) * busiest < IMPLAUSIBLE or not (start or course.dated):

@@ -71,7 +71,7 @@ def _events(tally: Tally, wanted: pl.Series, cache: Cache) -> pl.DataFrame:
     # The entry is named by ids, since the numbers in a key last for only one load.
     named = tally.events.directory.named(wanted // keys.PAIR_SLOTS)
     hashes = named.select("learner", "course", wanted % keys.PAIR_SLOTS).hash_rows()
-    return cache.entry(tally.events, f"{hashes.bitwise_xor():x}", read).tables[0]
+    return cache.entry(tally.events, format(hashes.bitwise_xor(), "x"), read).tables[0]
 
 
 def _without_summaries(tallies: Sequence[Tally]) -> list[Tally]:

@@ -21,7 +21,7 @@ MAX_UNMAPPED_NAMES = 1000
 
 _SAMPLING = 64
 _SCHEMA = pl.Schema({"key": pl.UInt64, "count": pl.UInt32, "rows": pl.UInt32, "digest": pl.UInt32})
-_NOTICES = pl.Schema({"notice": pl.String, "key": pl.UInt64, "time": pl.Datetime("ms")})
+_NOTICES = pl.Schema({"notice": pl.String(), "key": pl.UInt64(), "time": pl.Datetime("ms")})
 
 
 @dataclass(frozen=True)

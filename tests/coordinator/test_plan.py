@@ -1,30 +1,37 @@
-"""A restart policy repeats a command, and only a person may repeat a run."""
-
-import os
-import pty
-import sys
+"""Which run a command stands for. Runs cost budget, so only the flag --new repeats one."""
 
 import pytest
 
+from coordinator.cli import app
 from coordinator.plan import run_to_take_up
 from coordinator.store import Status, StoredRun
 from flpadpm_proto.federation_pb2 import Plan
-from tests.coordinator.federation import Light
+from tests.commands import invoke
 
 
-def test_the_command_that_started_a_run_with_new_starts_no_second_one(federation, caplog):
-    federation.serve(a=Light(), b=Light(), c=Light())
-    first, again = (federation.run(rounds=1, new=True) for _ in range(2))
-    assert (again.run, again.already_finished) == (first.run, True)
-    assert "at a terminal, or give another --seed" in caplog.text
-
-
-@pytest.mark.parametrize(("typed", "repeats"), [(b"y\n", True), (b"\n", False), (b"\x04", False)])
-def test_at_a_terminal_it_takes_a_yes(monkeypatch, typed, repeats):
+@pytest.mark.parametrize(
+    ("status", "started_with_new", "new", "starts_another"),
+    [
+        (Status.FINISHED, False, False, False),
+        (Status.FINISHED, True, False, False),
+        (Status.FINISHED, True, True, True),
+        (Status.UNFINISHED, False, False, False),
+        (Status.UNFINISHED, False, True, True),
+        (Status.UNFINISHED, True, True, False),
+    ],
+)
+def test_the_same_plan_again(status, started_with_new, new, starts_another):
     plan = Plan(rounds=1)
-    finished = StoredRun("r", Status.FINISHED, plan, plan, True, {}, 1)
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, typed)
-    with os.fdopen(keyboard), os.fdopen(terminal) as stdin:
-        monkeypatch.setattr(sys, "stdin", stdin)
-        assert run_to_take_up(finished, plan, new=True) == (None if repeats else finished)
+    last = StoredRun("r", status, plan, plan, started_with_new, {}, 1)
+    assert run_to_take_up(last, plan, new=new) == (None if starts_another else last)
+
+
+def test_no_variable_can_stand_in_for_the_flag(monkeypatch):
+    def coordinate(settings):
+        raise LookupError(settings.new)
+
+    monkeypatch.setattr("coordinator.launch.coordinate", coordinate)
+    monkeypatch.setenv("FLPADPM_NEW", "1")
+    for flags, new in ([], False), (["--new"], True):
+        with pytest.raises(LookupError, match=str(new)):
+            invoke(app, "run", *flags)

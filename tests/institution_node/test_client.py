@@ -170,3 +170,11 @@ def test_a_tunnel_with_nothing_behind_it_is_no_refusal(coordinator):
 def test_a_bad_address_is_bad_input(coordinator, address):
     with pytest.raises(BadInput, match="HOST:PORT"):
         take_part(Light(), **coordinator.listen() | {"address": address})
+
+
+@pytest.mark.parametrize("run_id", ["r\n10:00:00 a forged line", "r" * 65, ""])
+def test_a_run_id_that_could_forge_a_log_line_goes_no_further(coordinator, run_id, caplog):
+    coordinator.offered = [run_id]
+    with pytest.raises(Failure, match="malformed id"):
+        take_part(Light(), **coordinator.listen())
+    assert "forged" not in caplog.text

@@ -28,6 +28,7 @@ def place(tmp_path):
     train_all(node, run_of("one"))
     node.note(SENT, run="one", to=SCRIPT, bytes=1)
     node.finish(SHARED)
+    node.catch_up()
     return "--data", tmp_path / "logs", "--state", tmp_path / "state"
 
 

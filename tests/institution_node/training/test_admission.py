@@ -141,8 +141,6 @@ def test_a_run_cannot_come_back_changed_late_or_under_a_stricter_policy(state, l
     for stricter in ({"epsilon": 1}, {"delta": 1e-7}, {"lifetime_epsilon": 5}):
         with pytest.raises(Refusal, match="weaker privacy policy"):
             node_of(state, logs, **stricter).join(run_of("one"))
-    with pytest.raises(Refusal, match="run's id"):
-        node.join(run_of("one\n10:00:00 a forged line"))
     with pytest.raises(Refusal, match="no round 5"):
         node.train(5, SHARED)
     with pytest.raises(Refusal, match="parameters"):
