@@ -36,8 +36,7 @@ x-node: &node
     - |
       if [ -e /lists/risks.csv ]; then echo "The risk list is in /lists/risks.csv"; exit; fi
       trap 'kill $$!; wait; exit 1' TERM
-      institution_node serve --once &
-      wait $$!
+      if [ ! -e /state/model.safetensors ]; then institution_node serve --once & wait $$!; fi
       exec institution_node predict --out /lists/risks.csv
 
 services:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_READY = "The model is ready: institution_node predict --data %s"
+
 
 def attend(options: Options) -> None:
     state = _state(options)
@@ -52,7 +54,9 @@ def _serve(options: Options, state: Path) -> None:
             node = _node(options, *_read(options, state), ledger, membership, connected=True)
         return node
 
-    node.catch_up()
+    if node.catch_up() and options.once:
+        log.info(_READY, options.data)
+        return  # It had stopped at the very end of its one run.
     if options.federation is None:
         membership.enrol(identity.certificate)
     name = identity.certificate.name
@@ -81,7 +85,7 @@ def _serve(options: Options, state: Path) -> None:
             refused.add(run_id)
         if ledger.has_finished(run_id):
             node.catch_up()
-            log.info("The model is ready: institution_node predict --data %s", options.data)
+            log.info(_READY, options.data)
             if options.once:
                 return
 

@@ -104,10 +104,11 @@ class Node:
         self._training = None
         self._audit.record("finished a run", run=training.record.id)
 
-    def catch_up(self) -> None:
-        """Build the local model of the last run, if that is still to be done."""
-        if lacks_local_model(self._state):
+    def catch_up(self) -> bool:
+        """Build the local model of the last run if that is still to be done, and say if it was."""
+        if lacking := lacks_local_model(self._state):
             build_local_model(self._state, self._timeline, self._device)
+        return lacking
 
     def has_finished(self, run_id: str) -> bool:
         return self._ledger.has_finished(run_id)

@@ -89,7 +89,8 @@ def test_risks_are_calibrated_and_rank_well(root, tmp_path):
     invoke(app, "predict", "--data", data, "--day", 20, "--out", tmp_path / "day.parquet")
     risks = pl.read_parquet(tmp_path / "day.parquet")
     assert len(risks) == len(flpadpm.load_logs(data).enrolments)
-    known = risks.join(pl.read_csv(data / "outcomes.csv"), on=["learner", "course"])
+    weeks = pl.concat(pl.from_pandas(flpadpm.predict(data, day=day)) for day in range(4, 57, 7))
+    known = weeks.join(pl.read_csv(data / "outcomes.csv"), on=["learner", "course"])
     assert known["risk"].mean() == pytest.approx(known["dropout"].mean(), abs=0.03)
     assert known.select(pl.corr("risk", "dropout")).item() > 0.35
 

@@ -109,7 +109,7 @@ def test_a_node_stopped_before_its_model_was_built_builds_it_when_it_starts(plac
     model = tmp_path / "state" / "model.safetensors"
     built = model.read_bytes()
     model.unlink()
-    node_of(tmp_path / "state", load_logs(tmp_path / "logs")).catch_up()
+    invoke(app, "serve", *place, "--once")
     assert len(model.read_bytes()) == len(built)
 
 
