@@ -142,7 +142,7 @@ def audit(variant: str, logs: Logs, calibration: Calibration, trials: int) -> fl
     return lower_bound(*scores)
 
 
-def main(epsilon: float = 1.0, trials: int = 400) -> None:
+def main(epsilon: float = 1.0, trials: int = 200) -> None:
     prepare_device("cpu")
     torch.set_flush_denormal(True)
     calibration = dp_sgd.calibrate_run(

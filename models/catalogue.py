@@ -32,7 +32,7 @@ class Schedule:
 DEFAULT_MODEL = "flpadpm"
 SCHEDULES = {
     "flpadpm": Schedule(local_steps=1, learning_rate=0.008, final_rate=0.05),
-    "flpadpm-paper": Schedule(local_steps=4, learning_rate=0.35, final_rate=0.05),
+    "flpadpm-paper": Schedule(local_steps=8, learning_rate=0.4, final_rate=0.05),
 }
 # These can score with θ_D alone, at a node that has not trained.
 WITH_SUMMARY_PATH = ("flpadpm",)
