@@ -75,6 +75,9 @@ class World:
         for parameter in self._model.decision.parameters():
             parameter.data.zero_()
         self._model.get_parameter("decision.output.bias").data.fill_(30)  # "All will drop out."
+        # Open hidden units with large weights give a learner who does not a huge gradient.
+        self._model.get_parameter("decision.from_activity.bias").data.fill_(0.01)
+        self._model.get_parameter("decision.output.weight").data.fill_(10)
         self._shared = self._model.read_shared()
 
     def trial(self) -> np.ndarray:

@@ -10,10 +10,6 @@ from benchmarks.accuracy.cases import CASES, build_case
 from benchmarks.accuracy.cells import run_cell
 from institution_node.training.device import prepare_device
 
-_EVERYWHERE = ("peers", "alone", "flpadpm@3")
-_CURVE = ("flpadpm@1", "flpadpm@0.3", "flpadpm@inf")
-_PAPER = ("flpadpm-paper@inf", "flpadpm-paper@3")
-
 
 def main(
     data: Annotated[Path, typer.Option(help="Holds kddcup2015/daily and oulad.")],
@@ -30,7 +26,8 @@ def main(
     for number in seed or range(3):
         for name in case or CASES:
             paths = {
-                one: results / f"{name} {one} {number}.json" for one in family or _families(name)
+                one: results / f"{name} {one} {number}.json"
+                for one in family or _families(name, number)
             }
             missing = {one: path for one, path in paths.items() if not path.exists()}
             if missing:
@@ -44,16 +41,24 @@ def main(
 
     from benchmarks.accuracy.tables import draw, gather, show
 
-    table = gather(results)
-    show(table)
+    show(gather(results))
     if plot:
-        draw(table, plot)
+        draw(gather(results, seed=0), plot)
 
 
-def _families(case: str) -> tuple[str, ...]:
-    if case == "oulad-withdrawal":
-        return _EVERYWHERE
-    return _EVERYWHERE + _CURVE + (_PAPER if case == "kdd" else ())
+def _families(case: str, seed: int) -> list[str]:
+    """What runs by default. `--family` and `--seed` ask for any other cell."""
+    families = ["flpadpm@3"] if seed == 0 or case != "oulad-withdrawal" else []
+    # In those two a seed changes nothing of the data that LightGBM learns from.
+    if case != "oulad-withdrawal" and (seed == 0 or case not in ("oulad", "oulad-next")):
+        families.append("peers")
+    if case == "kdd":
+        families.append("flpadpm-paper@inf")
+    if seed == 0 and case != "oulad-withdrawal":
+        families.append("flpadpm@1")
+    if seed == 0 and case.endswith("small"):
+        families += ["flpadpm@0.3", "flpadpm@inf"]
+    return families
 
 
 typer.run(main)

@@ -11,10 +11,14 @@ from benchmarks.accuracy.cases import CASES
 _EPSILONS = {"0.3": "0.3", "1": "1", "3": "3", "inf": "no DP"}
 
 
-def gather(results: Path) -> pl.DataFrame:
+def gather(results: Path, seed: int | None = None) -> pl.DataFrame:
     """The mean over seeds of each method in each setting, which is a case on one day."""
     rows = pl.from_dicts(
-        [row for path in results.glob("*.json") for row in json.loads(path.read_text())]
+        [
+            row
+            for path in results.glob(f"* {'*' if seed is None else seed}.json")
+            for row in json.loads(path.read_text())
+        ]
     )
     rule = rows.with_columns(
         method=pl.lit("recency rule"), auc="recency_auc", calibration_error=None
@@ -51,9 +55,9 @@ def show(table: pl.DataFrame) -> None:
 
 
 def draw(table: pl.DataFrame, path: Path) -> None:
-    settings = table.filter(pl.col("day") == 30, pl.col("case") != "oulad-withdrawal")
+    settings = table.filter(pl.col("case").str.ends_with("small"))
     parts = settings.partition_by("setting", maintain_order=True)
-    figure = Figure(figsize=(2.6 * len(parts), 3.4), layout="constrained")
+    figure = Figure(figsize=(4.4 * len(parts), 3.8), layout="constrained")
     for axes, part in zip(figure.subplots(1, len(parts), squeeze=False)[0], parts, strict=True):
         auc = dict(part.select("method", "auc").iter_rows())
         for suffix, label, style in (
