@@ -3,12 +3,13 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from institution_node import consortium_commands
+from institution_node import consortium_commands, course_commands
 from institution_node.command_options import Data, Epsilon, OptionalData, State
+from institution_node.opening import trained_node
 from models.catalogue import DEFAULT_MODEL
 from presentation import command
 from presentation.command import JsonFlag
@@ -16,11 +17,9 @@ from presentation.failure import BadInput
 from presentation.files import write_text
 from presentation.terminal import messages, print_json, say
 
-if TYPE_CHECKING:
-    from institution_node.scoring.trained_node import TrainedNode
-
 app = command.new_app("Train and score beside an institution's logs, which never leave it.")
 app.add_typer(consortium_commands.app)
+app.add_typer(course_commands.app)
 
 
 @app.command()
@@ -73,9 +72,10 @@ def predict(
     from presentation.frames import check_frame_name, write_frame
 
     check_frame_name(out)
-    node = _trained_node(data, state)
+    state = existing_state(state, data)
+    node = trained_node(data, state)
     risks = node.predict(as_of=as_of, day=day)
-    note_output(existing_state(state, data), out)
+    note_output(state, out)
     write_frame(risks, out)
     if as_json:
         facts = {"predicts": str(node.model.label), "export_age_days": node.export_age()}
@@ -97,9 +97,10 @@ def evaluate(
     import polars as pl
 
     from institution_node.scoring import verdict
+    from institution_node.state import existing_state
     from presentation.frames import write_frame
 
-    evaluation = _trained_node(data, state).evaluate()
+    evaluation = trained_node(data, existing_state(state, data)).evaluate()
     if out and out.suffix.lower() == ".json":
         write_text(json.dumps(evaluation, indent=2), out)
     elif out:
@@ -170,17 +171,6 @@ def erase(
         say(f"Rows taken out of {path}: {rows:,}")
     say("The cache is cleared" + ", and the local model is rebuilt" * done.model_rebuilt + ".")
     say("The exports, any copies of the outputs, and what past runs learnt are not changed.")
-
-
-def _trained_node(data: Path, state: Path | None) -> "TrainedNode":
-    from institution_node.logs.folder import load_logs
-    from institution_node.state import cache_in, existing_state
-
-    state = existing_state(state, data)
-    logs = load_logs(data, cache=cache_in(state))
-    from institution_node.scoring.trained_node import TrainedNode
-
-    return TrainedNode.open(logs, state)
 
 
 def main() -> None:

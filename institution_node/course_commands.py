@@ -1,0 +1,5 @@
+"""The node's subcommands for course teams."""
+
+import typer
+
+app = typer.Typer()
