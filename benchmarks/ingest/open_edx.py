@@ -17,6 +17,8 @@ from datetime import datetime, timedelta
 from multiprocessing import get_context
 from pathlib import Path
 
+from institution_node.memory import reuse_buffers
+
 LEARNERS, COURSES, DAYS = 2000, 20, 70
 AGENT = (
     "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) "
@@ -131,6 +133,7 @@ def by_flpadpm():
 
 
 def measure(prepare, folder):
+    reuse_buffers()  # for the peer too
     count = prepare()
     wall, cpu = time.perf_counter(), time.process_time()
     result = count(folder)

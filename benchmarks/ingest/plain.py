@@ -19,6 +19,7 @@ import numpy as np
 import polars as pl
 
 from institution_node.logs.folder import load_logs
+from institution_node.memory import reuse_buffers
 from models.catalogue import ACTIONS
 from presentation.terminal import print_table
 
@@ -70,6 +71,7 @@ def with_pandas(folder: Path) -> Callable[[], tuple[int, int]]:
 
 
 def measure(contender: Callable[..., Callable[[], object]], *arguments: Path) -> tuple[Any, ...]:
+    reuse_buffers()  # for the peer too
     load = contender(*arguments)
     wall, cpu = time.perf_counter(), time.process_time()
     result = load()

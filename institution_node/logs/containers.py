@@ -70,6 +70,7 @@ class Delimited(_Text):
         # One column more than the header has shows the rows that a stray separator has shifted.
         width = len(header.cells)
         spill = pl.col(str(width)).str.strip_chars() != ""
+        # With no header, Polars would take a block that starts with `x^` for zlib's.
         names = (header.separator.join(map(str, range(width + 1))) + "\n").encode()
         for block in self._records(header.row):
             yield (

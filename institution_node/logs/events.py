@@ -1,8 +1,7 @@
 """From a reader's batches of raw cells to keyed events, with a reason for each row left out."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -14,6 +13,7 @@ from institution_node.logs import cells, keys, opt_outs
 from institution_node.logs.actions import IGNORED, vocabulary
 from institution_node.logs.reading import Reading
 from institution_node.logs.source import folded, reading
+from institution_node.logs.threads import in_order
 from institution_node.logs.times import Clock
 from institution_node.settings import Settings
 from models.catalogue import ACTIONS
@@ -26,7 +26,6 @@ _EARLIEST, _LATEST = datetime(1990, 1, 1), datetime(2090, 1, 1)
 _CODES = {kind: code for code, kind in enumerate((*ACTIONS, IGNORED))}
 _UNMAPPED = len(_CODES)
 _OPTED_OUT = keys.MAX_LEARNERS  # stands for all of them, so that their ids are never kept
-_MAX_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -69,22 +68,13 @@ class Events:
 
     def each(self, reduce: Callable[[Batch], T]) -> Iterator[T]:
         """Read the file and reduce each batch, in order, with only a few in memory at once."""
-        threads = min(pl.thread_pool_size(), _MAX_THREADS)
         converters: list[Convert] = [
             keys.Spellings(self._learners, self._place),
             cells.EachDistinct(self._courses),
             cells.EachDistinct(self._actions),
         ]
-        with reading(self.reading.source.path), ThreadPoolExecutor(threads) as pool:
-            pending: deque[Future[T]] = deque()
-            for rows in self._raw():
-                pending.append(
-                    pool.submit(lambda rows: reduce(self._batch(converters, rows)), rows)
-                )
-                if len(pending) > threads:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        with reading(self.reading.source.path):
+            yield from in_order(lambda rows: reduce(self._batch(converters, rows)), self._raw())
 
     def _batch(self, converters: list[Convert], raw: pl.DataFrame) -> Batch:
         learners, courses, actions = converters

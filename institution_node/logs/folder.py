@@ -23,6 +23,7 @@ from institution_node.logs.reading import Reading
 from institution_node.logs.runs import Runs
 from institution_node.logs.tables import FileReport, Logs
 from institution_node.logs.tally import Tally, tally
+from institution_node.memory import reuse_buffers
 from institution_node.settings import FILE_NAME, Settings, load_settings
 from presentation.failure import BadInput
 
@@ -32,6 +33,7 @@ def load_logs(folder: Path, settings: Settings | None = None, *, cache: Path | N
 
     With a `cache` folder, a file that has not changed since the last load is not parsed again.
     """
+    reuse_buffers()
     settings, kept = settings or load_settings(folder), Cache(cache)
     readings, passed = _recognise(folder, settings)
     with watched(readings) as shown:

@@ -2,9 +2,7 @@
 
 import json
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -14,6 +12,7 @@ import polars as pl
 
 from institution_node.logs import text
 from institution_node.logs.source import Source, reading
+from institution_node.logs.threads import in_order, one_ahead
 from presentation.failure import BadInput
 
 MAX_DEPTH = 1000  # roughly where both Python's parser and Polars's give up
@@ -30,7 +29,6 @@ _UNPREFIXED = LINE.str.slice(LINE.str.find("{", literal=True).fill_null(LINE.str
 _WHOLE = LINE.str.ends_with("}")
 _BLOCK_BYTES = 6 << 20
 _BLOCK_RECORDS, _BATCH_ROWS = 5_000, 100_000
-_MAX_THREADS = 4
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 # A page of statements or an envelope may be as large as the file, so it is entered, not parsed.
 _OUTER = re.compile(rf'\{{(?:[^{{}}\["]++|{_STRING})*?"(?:statements|data)"\s*:\s*\[')
@@ -70,19 +68,7 @@ class JsonLog:
 
     def each(self, parse: Callable[[pl.DataFrame], pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """Parse a few blocks of lines at once, and give the rows in order, in large batches."""
-        threads = min(pl.thread_pool_size(), _MAX_THREADS)
-        pending: deque[Future[pl.DataFrame]] = deque()
-        parts: list[pl.DataFrame] = []
-        with ThreadPoolExecutor(threads) as pool:
-            for lines in self.lines():
-                pending.append(pool.submit(parse, lines))
-                if len(pending) > threads:
-                    parts.append(pending.popleft().result())
-                if sum(map(len, parts)) >= _BATCH_ROWS:
-                    yield pl.concat(parts, rechunk=True)
-                    parts = []
-            if parts := [*parts, *(future.result() for future in pending)]:
-                yield pl.concat(parts, rechunk=True)
+        return one_ahead(_batched(in_order(parse, self.lines())))
 
     def decode(
         self, lines: pl.DataFrame, shape: Shape, wrappers: Sequence[Wrapper] = ()
@@ -186,6 +172,17 @@ class JsonLog:
                 f"{self.source.place} is cut short or is not valid JSON at record {row:,}. "
                 "Export it again."
             )
+
+
+def _batched(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    parts = []
+    for part in blocks:
+        parts.append(part)
+        if sum(map(len, parts)) >= _BATCH_ROWS:
+            yield pl.concat(parts, rechunk=True)
+            parts = []
+    if parts:
+        yield pl.concat(parts, rechunk=True)
 
 
 def _opened(between: str) -> int:

@@ -1,13 +1,9 @@
 """Choosing the device, and setting up a process that trains or scores on it."""
 
-import ctypes
-import platform
-
 import torch
 
+from institution_node.memory import reuse_buffers
 from presentation.failure import BadInput
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def prepare_device(name: str) -> torch.device:
@@ -22,10 +18,5 @@ def prepare_device(name: str) -> torch.device:
                 "or give --device cpu."
             )
     torch.set_num_threads(1)
-    if platform.libc_ver()[0] == "glibc":
-        # glibc hands each step's buffers back to the kernel, and faulting them in again
-        # takes a third of the step's time.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+    reuse_buffers()
     return torch.device(name)
