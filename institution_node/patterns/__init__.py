@@ -1,0 +1,1 @@
+"""The learning patterns that a model has found in each course."""
