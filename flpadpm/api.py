@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 
 from institution_node import check
+from institution_node.advice.lists import advice_table
 from institution_node.logs import folder, tables
 from institution_node.scoring.trained_node import TrainedNode
 from institution_node.scoring.verdict import flat_rows
@@ -112,10 +113,11 @@ def predict(
     state: Place | None = None,
     as_of: date | str | None = None,
     day: int | None = None,
+    top: int | None = None,
 ) -> pd.DataFrame:
-    """Each enrolment's risk, by the model in a node's state folder, the highest first."""
+    """Each enrolment's risk and reasons, by the model in a node's state, the highest first."""
     cutoff = as_of.date() if isinstance(as_of, datetime) else as_of
-    return _node(logs, state).predict(as_of=cutoff, day=day).to_pandas()
+    return advice_table(_node(logs, state), as_of=cutoff, day=day, top=top).to_pandas()
 
 
 def evaluate(logs: Logs | Place, *, state: Place | None = None) -> pd.DataFrame:

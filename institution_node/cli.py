@@ -3,13 +3,13 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from institution_node import consortium_commands, course_commands
 from institution_node.command_options import Data, Epsilon, OptionalData, State
-from institution_node.opening import trained_node
+from institution_node.opening import node_and_people, trained_node
 from models.catalogue import DEFAULT_MODEL
 from presentation import command
 from presentation.command import JsonFlag
@@ -54,7 +54,7 @@ def check(
 @app.command()
 def predict(
     data: Data,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet file to write.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .html, .csv or .parquet file.")],
     state: State = None,
     as_of: Annotated[
         str | None,
@@ -65,23 +65,34 @@ def predict(
     day: Annotated[
         int | None, typer.Option(metavar="N", help="Score everyone on their course's first N days.")
     ] = None,
+    top: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=10**9, help="List only the first N to contact."),
+    ] = None,
+    by: Annotated[
+        Literal["tutor", "course"] | None,
+        typer.Option(metavar="tutor|course", help="Write a file for each, named after --out."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write each enrolment's risk of dropout."""
-    from institution_node.state import existing_state, note_output
-    from presentation.frames import check_frame_name, write_frame
+    """Write the list of learners at risk, with reasons and a suggested action."""
+    from institution_node.state import existing_state
+    from presentation.frames import check_frame_name
 
-    check_frame_name(out)
+    check_frame_name(out, or_page=True)
     state = existing_state(state, data)
-    node = trained_node(data, state)
-    risks = node.predict(as_of=as_of, day=day)
-    note_output(state, out)
-    write_frame(risks, out)
+    node, people = node_and_people(data, state, need_tutors=by == "tutor")
+    from institution_node.advice.lists import write_lists
+
+    files = write_lists(node, people, state, out, as_of=as_of, day=day, top=top, by=by)
     if as_json:
         facts = {"predicts": str(node.model.label), "export_age_days": node.export_age()}
-        print_json({"out": out, "enrolments": len(risks)} | facts)
-    else:
-        say(f"Wrote {len(risks):,} enrolments to {out}. Risk means {node.model.label}.")
+        each = {str(path): rows for path, rows in files.items()}
+        print_json({"out": out, "enrolments": sum(files.values()), "files": each} | facts)
+        return
+    for path, rows in files.items():
+        say(f"Wrote {rows:,} enrolments to {path}")
+    say(f"Risk means {node.model.label}.")
 
 
 @app.command()
@@ -127,6 +138,7 @@ def privacy_report(
     """Show what this node's learners have spent, or what another run would cost them."""
     from institution_node.oversight import report, wording
     from institution_node.state import existing_state, state_for
+    from presentation.page import is_page
 
     if preview:
         if data is None or out:
@@ -143,7 +155,7 @@ def privacy_report(
         )
         (print_json if as_json else wording.show_preview)(cost)
         return
-    if out and out.suffix.lower() not in (".html", ".htm"):
+    if out and not is_page(out):
         raise BadInput(f"{out}: the name must end in .html. For JSON, give --json.")
     found = report.privacy_report(existing_state(state, data), data)
     if out:
@@ -169,6 +181,8 @@ def erase(
     say(f"The learner is listed in {done.opt_outs}, and is dropped whenever the logs are read.")
     for path, rows in done.outputs.items():
         say(f"Rows taken out of {path}: {rows:,}")
+    for path in done.deleted:
+        say(f"Deleted {path}, which named the learner. Run predict to write it again.")
     say("The cache is cleared" + ", and the local model is rebuilt" * done.model_rebuilt + ".")
     say("The exports, any copies of the outputs, and what past runs learnt are not changed.")
 

@@ -7,6 +7,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+import filelock
+
 from presentation.failure import BadInput, Failure
 from presentation.files import replacing, write_text
 from privacy import audit, ledger
@@ -98,12 +100,16 @@ def cache_in(state: Path) -> Path:
     return state / CACHE
 
 
-def note_output(state: Path, path: Path) -> None:
-    """Record a file that names learners, so that erasing one can find it."""
-    if (path := path.resolve()) not in (known := outputs(state)):
-        write_text(json.dumps([*map(str, known), str(path)]), state / _OUTPUTS)
+def note_output(state: Path, *paths: Path) -> None:
+    """Record files that name learners, so that erasing one can find them."""
+    written = [path.resolve() for path in paths]
+    # Lists are often written side by side, and one that went unrecorded would escape erasure.
+    with filelock.FileLock(state / f"{_OUTPUTS}.lock", mode=0o600):
+        every = dict.fromkeys([*outputs(state), *written])
+        write_text(json.dumps([*map(str, every)]), state / _OUTPUTS)
     if has_state(state):
-        AuditLog(state).record("wrote an output", file=path)
+        for path in written:
+            AuditLog(state).record("wrote an output", file=path)
 
 
 def outputs(state: Path) -> list[Path]:

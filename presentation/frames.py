@@ -7,15 +7,16 @@ import polars as pl
 
 from presentation.failure import BadInput
 from presentation.files import replacing
+from presentation.page import is_page
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
-def check_frame_name(path: Path) -> None:
+def check_frame_name(path: Path, *, or_page: bool = False) -> None:
     """For a command to call before its work, so that a mistyped name wastes none."""
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise BadInput(f"{path}: the name must end in .csv or .parquet.")
+    if path.suffix.lower() not in (".csv", ".parquet") and not (or_page and is_page(path)):
+        raise BadInput(f"{path}: the name must end in {'.html, ' * or_page}.csv or .parquet.")
 
 
 def remove_rows(path: Path, column: str, text: str) -> int:

@@ -7,11 +7,13 @@ from pathlib import Path
 import polars as pl
 
 from institution_node import state as states
+from institution_node.advice.page_data import learners_in
 from institution_node.logs.folder import load_logs
 from institution_node.state import CACHE, OPT_OUTS, has_state
 from presentation.failure import BadInput
 from presentation.files import replacing
 from presentation.frames import remove_rows
+from presentation.page import is_page
 from privacy.audit import ERASED, AuditLog
 from privacy.state_folder import locked
 
@@ -21,6 +23,7 @@ class Erasure:
     enrolments: int
     opt_outs: Path
     outputs: dict[str, int]  # the rows taken out of each file
+    deleted: list[str]  # the pages that named the learner
     model_rebuilt: bool
 
 
@@ -30,13 +33,17 @@ def erase(learner: str, data: Path, state: Path) -> Erasure:
     with locked(state):
         states.check_erasures(state, data)
         enrolments = load_logs(data).enrolments.filter(learner=learner).height
+        written = [path for path in states.outputs(state) if path.exists()]
+        pages = [path for path in written if is_page(path) and learner in learners_in(path)]
         outputs = {
             str(path): remove_rows(path, "learner", learner)
-            for path in states.outputs(state)
-            if path.exists()
+            for path in written
+            if not is_page(path)
         }
+        for path in pages:
+            path.unlink()
         listed = _listed(data / OPT_OUTS)
-        if not enrolments and not any(outputs.values()) and learner not in listed:
+        if not (enrolments or pages or any(outputs.values()) or learner in listed):
             raise BadInput(
                 f"No learner in {data} or in the node's outputs has that id. Give it as the "
                 "`learner` column of a risk list spells it."
@@ -52,7 +59,7 @@ def erase(learner: str, data: Path, state: Path) -> Erasure:
             audit.record(
                 ERASED, enrolments=enrolments, rows=rows, listed_in=(data / OPT_OUTS).resolve()
             )
-    return Erasure(enrolments, data / OPT_OUTS, outputs, rebuilt)
+    return Erasure(enrolments, data / OPT_OUTS, outputs, [*map(str, pages)], rebuilt)
 
 
 def _listed(path: Path) -> list[str]:

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 MAX_DAY = 10_000
 STALE_DAYS = 7
+HIGHEST_FIRST = (-pl.col("risk"), "course", "learner", "as_of")
 
 
 def export_age(logs: Logs) -> int:
@@ -25,9 +26,23 @@ def export_age(logs: Logs) -> int:
 
 
 def predict(
-    model: LocalModel, timeline: Timeline, *, as_of: date | None = None, day: int | None = None
+    model: LocalModel,
+    timeline: Timeline,
+    *,
+    as_of: date | str | None = None,
+    day: int | None = None,
 ) -> pl.DataFrame:
-    """`learner`, `course`, `risk`, `as_of`, `day` and `predicts`, the highest risk first."""
+    """The risks alone, the highest first."""
+    return risk_table(model, timeline, *to_score(timeline, as_of, day)).sort(HIGHEST_FIRST)
+
+
+def to_score(timeline: Timeline, as_of: date | str | None, day: int | None) -> tuple[Ints, Ints]:
+    """The enrolments, and the cut-off of each."""
+    if isinstance(as_of, str):
+        try:
+            as_of = date.fromisoformat(as_of)
+        except ValueError:
+            raise BadInput(f"'{as_of}' is not a date. Write it as YYYY-MM-DD.") from None
     if as_of and day:
         raise BadInput("Give a date or a day of the course, and not both.")
     logs, age = timeline.logs, export_age(timeline.logs)
@@ -37,23 +52,21 @@ def predict(
         logs.last_day,
         {0: "today", 1: "yesterday"}.get(age, f"{age:,} days ago"),
     )
-    if day is None:
-        enrolments, cutoffs = _running(timeline, as_of or logs.last_day)
-    else:
-        enrolments, cutoffs = _on_day(timeline, day)
-    risks = model.risks(timeline, enrolments, cutoffs)
-    days = cutoffs - timeline.start[enrolments] + 1
-    return (
-        logs.with_own_ids(logs.enrolments[enrolments])
-        .select(
-            "learner",
-            "course",
-            risk=pl.Series(risks).round(6),
-            as_of=pl.Series(np.minimum(cutoffs, timeline.working_days.last)).cast(pl.Date),
-            day=pl.Series(days).clip(0),
-            predicts=pl.lit(str(model.label)),
-        )
-        .sort(["risk", "course", "learner"], descending=[True, False, False])
+    return _running(timeline, as_of or logs.last_day) if day is None else _on_day(timeline, day)
+
+
+def risk_table(
+    model: LocalModel, timeline: Timeline, enrolments: Ints, cutoffs: Ints
+) -> pl.DataFrame:
+    """`learner`, `course`, `risk`, `as_of`, `day` and `predicts`, in the order given."""
+    logs = timeline.logs
+    return logs.with_own_ids(logs.enrolments[enrolments]).select(
+        "learner",
+        "course",
+        risk=pl.Series(model.risks(timeline, enrolments, cutoffs)).round(6),
+        as_of=pl.Series(np.minimum(cutoffs, timeline.working_days.last)).cast(pl.Date),
+        day=pl.Series(cutoffs - timeline.start[enrolments] + 1).clip(0),
+        predicts=pl.lit(str(model.label)),
     )
 
 

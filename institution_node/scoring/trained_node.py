@@ -12,7 +12,6 @@ from institution_node.logs.tables import Logs
 from institution_node.scoring import evaluation, prediction, verdict
 from institution_node.scoring.local_model import FILE, LocalModel
 from institution_node.training.device import prepare_device
-from presentation.failure import BadInput
 
 
 @dataclass(frozen=True)
@@ -26,11 +25,6 @@ class TrainedNode:
         return cls(LocalModel.load(state / FILE), Timeline(logs))
 
     def predict(self, *, as_of: date | str | None = None, day: int | None = None) -> pl.DataFrame:
-        if isinstance(as_of, str):
-            try:
-                as_of = date.fromisoformat(as_of)
-            except ValueError:
-                raise BadInput(f"'{as_of}' is not a date. Write it as YYYY-MM-DD.") from None
         return prediction.predict(self.model, self.timeline, as_of=as_of, day=day)
 
     def export_age(self) -> int:

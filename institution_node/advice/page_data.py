@@ -1,0 +1,37 @@
+"""The rows inside a page: for each column, its distinct values and each row's number among them."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from presentation.failure import BadInput
+
+_VERSION = 1
+_BLOCK = re.compile(rb'<script type="application/json" id="rows">(.*?)</script>', re.DOTALL)
+
+
+def packed(rows: pl.DataFrame) -> dict[str, Any]:
+    """Most cells repeat, so this keeps a whole institution's page small."""
+    columns = {
+        column.name: {
+            "values": column.drop_nulls().unique().sort().to_list(),
+            "rows": (column.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_list(),
+        }
+        for column in rows.cast({pl.Date: pl.String})
+    }
+    return {"version": _VERSION, "columns": columns}
+
+
+def learners_in(path: Path) -> list[str]:
+    """Whom a page names. Another kind of page, written in a list's place, names nobody."""
+    block = _BLOCK.search(path.read_bytes())
+    try:
+        return list(json.loads(block[1])["columns"]["learner"]["values"]) if block else []
+    except (ValueError, LookupError, TypeError):
+        raise BadInput(
+            f"{path} has been changed since it was written, and cannot be read. "
+            "Delete it or move it away, and run the command again."
+        ) from None

@@ -1,0 +1,185 @@
+import csv
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+from flpadpm.synthetic import synthetic_logs
+from institution_node.advice import reasons
+from institution_node.advice.cohort import Cohort
+from institution_node.advice.page_data import learners_in
+from institution_node.advice.track_record import TrackRecord, track_record
+from institution_node.examples.timeline import Timeline
+from institution_node.logs.folder import load_logs
+from institution_node.oversight.erasure import erase
+from institution_node.scoring.trained_node import TrainedNode
+from tests.institution_node.advice.college import (
+    FORMULA,
+    RECENCY,
+    SCRIPT,
+    Rule,
+    minding,
+    predict,
+    study,
+)
+from tests.institution_node.folders import on, timeline_of, write
+
+
+def rows_of(data, tmp_path, course="maths", **options):
+    predict(data, tmp_path / "list.parquet", **options)
+    table = pl.read_parquet(tmp_path / "list.parquet").filter(course=course)
+    return table.rows_by_key("learner", named=True, unique=True)
+
+
+def test_a_row_tells_the_learners_story(college, tmp_path):
+    rows = rows_of(college, tmp_path)
+    expected = {
+        "name": "Zoë Quiet",
+        "tutor": "Dr Ames",
+        "status": "reachable",
+        "rank": 3,
+        "band": "high",
+        "change": "new",
+        "last_active": on(50),
+        "last_30_days": "._" * 10 + "." + "_" * 9,
+        "reason_1": "Nothing for 9 days; the class median is 1",
+        "reason_2": "Active on 11 of the last 30 days; the class median is 15",
+    }
+    assert {key: rows["quiet"][key] for key in expected} == expected
+    assert (
+        rows["quiet"]["risk_week_ago"] == rows_of(college, tmp_path, as_of=on(52))["quiet"]["risk"]
+    )
+    assert (rows["gone"]["status"], rows["gone"]["rank"]) == ("long gone", None)
+    assert rows["absent"]["status"] == "never started"
+    assert rows["absent"]["reason_1"] == "No activity after 60 days in the course"
+    assert "left" not in rows
+    assert rows["s0"]["reason_1"].startswith("Keeping up: active on 15 of")
+    assert all(row["reason_2"] and row["suggested_action"] for row in rows.values())
+
+
+def test_reasons_follow_the_model_and_not_the_size_of_a_difference(college, tmp_path):
+    rows = rows_of(college, tmp_path, model=minding("problem"))
+    assert rows["quiet"]["reason_1"] == "No clicks on exercises; the class median is 60"
+    assert rows["watcher"]["suggested_action"].endswith("help with the current exercise.")
+    rows = rows_of(college, tmp_path, model=minding("video"))
+    assert "exercise" not in str(rows)
+    assert rows["quiet"]["reason_1"].startswith(("Nothing for", "Active on"))
+
+
+def test_a_rise_within_a_band_is_worse_and_no_rise_is_nothing(college, tmp_path):
+    silence = Rule(lambda windows: 0.2 + (windows[:, -7:].sum((1, 2)) == 0))
+    rows = rows_of(college, tmp_path, model=silence)
+    assert (rows["quiet"]["change"], rows["s0"]["change"]) == ("worse", None)
+
+
+def test_a_holiday_is_no_silence_and_a_late_export_cannot_tell_who_never_came(tmp_path):
+    days = [*range(30), *range(50, 53)]
+    data = write(
+        tmp_path / "data",
+        activity=[r for n in range(9) for r in study(f"s{n}", "maths", days)]
+        + study("away", "maths", range(28)),
+        courses=[("maths", on(-40), on(99), None)],
+        breaks=[(on(30), on(49), None)],
+        roster=[("unseen", "maths", None, None)],
+    )
+    rows = rows_of(data, tmp_path)
+    assert (rows["away"]["status"], rows["away"]["days_silent"]) == ("reachable", 5)
+    assert rows["unseen"]["status"] == "long gone"
+
+
+def test_a_class_in_which_nobody_has_started_is_listed(college, tmp_path):
+    data = shutil.copytree(college, tmp_path / "data")
+    write(data, roster=[("new", "music", None, None)])
+    with (data / "courses.csv").open("a") as file:
+        file.write(f"\nmusic,{on(58)},{on(99)},")
+    predict(data, tmp_path / "list.html", by="course", top=1)
+    assert learners_in(tmp_path / "list-maths.html")
+
+
+def test_top_keeps_the_reachable_and_the_columns(college, tmp_path):
+    for name, top in ("all.csv", None), ("top.csv", 3), ("top.parquet", 3):
+        predict(college, tmp_path / name, top=top)
+    everyone, top = pl.read_csv(tmp_path / "all.csv"), pl.read_parquet(tmp_path / "top.parquet")
+    assert everyone.columns == top.columns == pl.read_csv(tmp_path / "top.csv").columns
+    assert len(everyone) == 42 and everyone["risk"].is_sorted(descending=True)
+    assert top["learner"].to_list() == [SCRIPT, FORMULA, "quiet"]
+
+
+def test_no_cell_is_a_formula_in_a_spreadsheet(college, tmp_path):
+    predict(college, tmp_path / "list.csv")
+    cells = {
+        cell for row in csv.reader((tmp_path / "list.csv").read_text().splitlines()) for cell in row
+    }
+    assert {"'=1+1", "'@SUM(1)", "'+44 20", SCRIPT} <= cells
+    assert not [cell for cell in cells if cell.startswith(("=", "+", "-", "@"))]
+
+
+def test_each_tutor_and_course_gets_only_its_own(college, tmp_path):
+    files = predict(college, tmp_path / "list.html", by="tutor")
+    assert {path.name: set(learners_in(path)) for path in files} == {
+        "list-dr-ames.html": {"quiet", "watcher"},
+        "list-dr-brook.html": {"gone", "absent"},
+        "list-b.html": {SCRIPT, FORMULA},
+        "list-no-tutor.html": {f"s{n}" for n in range(30)},
+    }
+    assert "Quiet" not in (tmp_path / "list-dr-brook.html").read_text()
+    files = predict(college, tmp_path / "list.parquet", by="course", top=1)
+    assert [pl.read_parquet(path)["learner"].item() for path in files] == [FORMULA, SCRIPT]
+
+
+def test_tutors_with_like_names_never_share_a_file(college, tmp_path):
+    data = shutil.copytree(college, tmp_path / "data")
+    tutors = ["A. Li", "A Li", "no tutor", "???", "é" * 300]
+    lines = [f"s{n},Name,{tutor}" for n, tutor in enumerate(tutors)]
+    (data / "people.csv").write_text("\n".join(["learner,name,tutor", *lines]))
+    files = predict(data, tmp_path / "list.csv", by="tutor")
+    assert [pl.read_csv(path)["tutor"].n_unique() for path in files] == [1] * 6
+
+
+def test_a_list_saved_in_the_data_folder_is_not_read_as_activity(college, tmp_path):
+    data = shutil.copytree(college, tmp_path / "data")
+    predict(data, tmp_path / "list.csv")
+    shutil.copy(tmp_path / "list.csv", data)
+    assert load_logs(data).counts.equals(load_logs(college).counts)
+
+
+def test_erasure_reaches_every_page_and_every_tutors_file(college, tmp_path):
+    data, state = shutil.copytree(college, tmp_path / "data"), tmp_path / "state"
+    state.mkdir()
+    for name in "list.html", "list.csv":
+        predict(data, state / name)
+        predict(data, state / name, by="tutor")
+    done = erase("quiet", data, state)
+    assert done.deleted == [str(state / "list.html"), str(state / "list-dr-ames.html")]
+    assert done.outputs[str(state / "list-dr-ames.csv")] == 2
+    assert (state / "list-dr-brook.html").exists()
+    predict(data, state / "list.html")
+    assert not [path for path in state.iterdir() if b"quiet" in path.read_bytes().lower()]
+
+
+def test_fitted_effects_mostly_give_the_first_reason_that_the_model_does(monkeypatch):
+    timeline = Timeline(synthetic_logs(6000))
+    cases = Cohort(TrainedNode(RECENCY, timeline), None, 25).cases
+    monkeypatch.setattr(reasons, "MEASURED", 0)
+    fitted = reasons.strongest(reasons.effects(RECENCY, timeline, cases))[:, 0]
+    monkeypatch.setattr(reasons, "MEASURED", 10**6)
+    measured = reasons.strongest(reasons.effects(RECENCY, timeline, cases))[:, 0]
+    assert 0.9 < (fitted == measured).mean() < 1
+
+
+def test_the_hit_rate_is_that_of_past_lists(tmp_path):
+    """A fifth of the class stop on day 20, and the labels reach day 29."""
+    timeline = timeline_of(
+        tmp_path,
+        activity=[r for n in range(1000) for r in study(n, "c", range(40 if n % 5 else 21))],
+        courses=[("c", on(0), on(99), None)],
+    )
+    # Days 29 and 22 see that silence, and days 15, 8 and 1 have no sign of it and no dropouts.
+    rate = track_record(RECENCY, timeline, 36).hit_rate(100, 1000)
+    assert (rate.top, rate.hits, rate.by_chance) == (
+        100,
+        pytest.approx(40, abs=4),
+        pytest.approx(8, abs=3),
+    )
+    assert TrackRecord(np.ones(10)).hit_rate(20, 100) is None
