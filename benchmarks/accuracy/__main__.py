@@ -48,14 +48,11 @@ def main(
 
 def _families(case: str, seed: int) -> list[str]:
     """What runs by default. `--family` and `--seed` ask for any other cell."""
-    families = ["flpadpm@3"] if seed == 0 or case != "oulad-withdrawal" else []
-    # In those two a seed changes nothing of the data that LightGBM learns from.
-    if case != "oulad-withdrawal" and (seed == 0 or case not in ("oulad", "oulad-next")):
-        families.append("peers")
+    if case == "oulad-withdrawal":
+        return ["flpadpm@3", "peers"] if seed == 0 else []
+    families = ["flpadpm@3", "flpadpm@1", "peers"]
     if case == "kdd":
         families.append("flpadpm-paper@inf")
-    if seed == 0 and case != "oulad-withdrawal":
-        families.append("flpadpm@1")
     if seed == 0 and case.endswith("small"):
         families += ["flpadpm@0.3", "flpadpm@inf"]
     return families

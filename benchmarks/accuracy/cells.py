@@ -14,7 +14,6 @@ from flpadpm.federating import federate
 from flpadpm.simulation import joined
 from institution_node.examples.labelled import Sample
 from institution_node.examples.timeline import Timeline
-from institution_node.scoring.alone import trained_alone
 from institution_node.scoring.evaluation import score
 from institution_node.scoring.local_model import LocalModel
 from institution_node.scoring.metrics import Floats
@@ -26,14 +25,8 @@ Method = tuple[str, int | None, list[Scorer]]
 
 
 def run_cell(case: Case, family: str, seed: int) -> list[dict[str, Any]]:
-    """`family` is `peers`, `alone`, or a model and its ε, such as `flpadpm@3` or `flpadpm@inf`."""
-    if family == "peers":
-        methods = _peers(case, seed)
-    elif family == "alone":
-        alone = [trained_alone("flpadpm", s.timeline, case.label, s.holdout) for s in case.sites]
-        methods = iter([("ours, alone", None, [*map(_scorer, alone)])])
-    else:
-        methods = _federated(case, family, seed)
+    """`family` is `peers`, or a model and its ε, such as `flpadpm@3` or `flpadpm@inf`."""
+    methods = _peers(case, seed) if family == "peers" else _federated(case, family, seed)
     return [
         {"method": name, "day": day} | _measures(case, scorers, day)
         for name, meant_for, scorers in methods

@@ -36,18 +36,18 @@ class Evidence:
 
 
 def fit_adjustment(
-    evidence: Evidence, courses: pl.DataFrame, *, worth: float, deviations: Tensor
+    evidence: Evidence, courses: pl.DataFrame, *, worth: float, prior: Tensor
 ) -> Adjustment:
     """`worth` is the share of an independent observation that one example amounts to.
 
-    `deviations` has a row of the prior's for each level: institution, family and course.
+    `prior` has a covariance matrix for each level: institution, family and course.
     """
     present, sizes = evidence.course.unique(return_counts=True)
     parts = [evidence.take(rows) for rows in evidence.course.argsort().split(sizes.tolist())]
     courses = courses[present.numpy()]
     names = courses["family"].unique(maintain_order=True).to_list()
     family = torch.tensor([names.index(name) for name in courses["family"]])
-    at_root, at_family, at_course = deviations**-2
+    at_root, at_family, at_course = prior.inverse()
 
     by_course = torch.zeros(len(parts), len(at_root), dtype=torch.float64)
     for _ in range(_MAX_ITERATIONS):
@@ -56,7 +56,7 @@ def fit_adjustment(
         leaves = _Level(hessians, pulls, at_course)
         families = leaves.parents(family, at_family)
         root = families.parents(torch.zeros(len(names), dtype=torch.long), at_root)
-        overall = root.best(torch.zeros_like(at_root))
+        overall = root.best(torch.zeros_like(at_root[0]))
         by_family = families.best(overall)
         step = leaves.best(by_family[family]) - by_course
         moves = [(part.terms @ row.float()).abs() for part, row in zip(parts, step, strict=True)]
@@ -86,17 +86,17 @@ class _Level:
 
     def __init__(self, hessians: Tensor, pulls: Tensor, precision: Tensor) -> None:
         self._hessians, self._pulls, self._precision = hessians, pulls, precision
-        self._factors = torch.linalg.cholesky(hessians + precision.diag())
+        self._factors = torch.linalg.cholesky(hessians + precision)
 
     def best(self, parents: Tensor) -> Tensor:
         """The weights here, given each one's parent's."""
-        target = self._pulls + self._precision * parents
+        target = self._pulls + parents @ self._precision
         return torch.cholesky_solve(target[..., None], self._factors)[..., 0]
 
     def parents(self, parent: Tensor, precision: Tensor) -> "_Level":
         """The level above, once the weights here have been minimised out."""
         both = torch.cat([self._hessians, self._pulls[..., None]], 2)
-        passed = self._precision[:, None] * torch.cholesky_solve(both, self._factors)
+        passed = self._precision @ torch.cholesky_solve(both, self._factors)
         sums = passed.new_zeros(int(parent.max()) + 1, *passed.shape[1:])
         sums.index_add_(0, parent, passed)
         return _Level(sums[..., :-1], sums[..., -1], precision)

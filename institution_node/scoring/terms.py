@@ -21,8 +21,12 @@ _CALIBRATION = (
     (1, 0.5, 0.15, 0.2),  # a constant
     (1, 0.12, 0.03, 0.03),  # the logit
     (1, 0.1, 0.05, 0.05),  # its bend
-    (_KNOTS, 0.15, 0.13, 0.35),  # the day, which carries over little to a family's next course
+    (_KNOTS, 0.15, 0.4, 0.35),  # the day
 )
+_DAY = slice(3, 3 + _KNOTS)
+# The correlation of neighbouring knots at each level. A family's busy and quiet weeks come round
+# again in its next course, but the very days of one course's deadlines do not.
+_DAY_CORRELATIONS = (0.0, 0.6, 0.0)
 _BEHAVIOUR = ((SUMMARIES - 1, 0.25, 0.05, 0.05), (len(_PAIRS) + 7, 0.1, 0.05, 0.05))
 _UNTRAINED_LATITUDE = 4.0  # on the constant and the logit
 
@@ -40,11 +44,15 @@ def terms(inputs: Inputs, logits: Tensor, *, behaviour: bool) -> Tensor:
     return torch.cat(columns, 1)
 
 
-def prior_deviations(*, behaviour: bool, trained: bool) -> Tensor:
-    """(3, K). A network that was not `trained` on the label in hand may be far out of scale."""
+def prior_covariances(*, behaviour: bool, trained: bool) -> Tensor:
+    """(3, K, K). A network that was not `trained` on the label in hand may be far out of scale."""
     kinds = (*_CALIBRATION, *(_BEHAVIOUR if behaviour else ()))
     rows = [deviations for count, *deviations in kinds for _ in range(count)]
     deviations = torch.tensor(rows, dtype=torch.float64).T
     if not trained:
         deviations[0, :2] *= _UNTRAINED_LATITUDE
-    return deviations
+    apart = (torch.arange(_KNOTS)[:, None] - torch.arange(_KNOTS)).abs()
+    covariances = deviations.square().diag_embed()
+    for covariance, correlation in zip(covariances, _DAY_CORRELATIONS, strict=True):
+        covariance[_DAY, _DAY] = covariance[_DAY.start, _DAY.start] * correlation**apart
+    return covariances

@@ -16,7 +16,7 @@ from institution_node.examples.timeline import Timeline
 from institution_node.scoring.adjustment import Adjustment, Evidence, fit_adjustment
 from institution_node.scoring.local_model import FEDERATED, FILE, LocalModel
 from institution_node.scoring.network_tuning import tune_network
-from institution_node.scoring.terms import prior_deviations
+from institution_node.scoring.terms import prior_covariances
 from models.dropout_model import DropoutModel
 
 log = logging.getLogger(__name__)
@@ -68,17 +68,17 @@ def tune(
         return federated
     model = replace(federated, label=label)
     everyone = Examples(timeline, label, known | holdout.test)
-    deviations = prior_deviations(
+    prior = prior_covariances(
         behaviour=model.network.has_summary_path, trained=trained and label == federated.label
     )
-    fitter = _Fitter(model, everyone, deviations)
+    fitter = _Fitter(model, everyone, prior)
     validation = Examples(timeline, label, holdout.validation)
     if validation.learners >= _MIN_VALIDATION_LEARNERS:
         training = Examples(timeline, label, holdout.training)
         if tuned := tune_network(
             replace(model, adjustment=fitter.fit(holdout.training)), training, validation
         ):
-            model, fitter = tuned, _Fitter(tuned, everyone, deviations)
+            model, fitter = tuned, _Fitter(tuned, everyone, prior)
     held_out = fitter.fit(known)
     final = fitter.fit(known | holdout.test) if holdout.test.any() else held_out
     return replace(model, adjustment=final, held_out_adjustment=held_out)
@@ -93,7 +93,7 @@ def _enough(examples: Examples) -> bool:
 class _Fitter:
     """Runs the network over the examples once, to fit adjustments on any part of them."""
 
-    def __init__(self, model: LocalModel, examples: Examples, deviations: torch.Tensor) -> None:
+    def __init__(self, model: LocalModel, examples: Examples, prior: torch.Tensor) -> None:
         # An enrolment has one outcome, and one new inactivity label in each horizon.
         outcomes = examples.label.kind == "outcome"
         independent = len(examples.enrolments) if outcomes else len(examples) / model.label.horizon
@@ -103,7 +103,7 @@ class _Fitter:
         self._worth = min(1.0, independent / len(sample.labels))
         self._enrolments, timeline = sample.enrolments, examples.timeline
         self._courses = timeline.logs.courses
-        self._deviations = deviations
+        self._prior = prior
 
         passes = model.passes(timeline, sample.enrolments, sample.cutoffs)
         terms, logits = zip(*((model.terms(x, z), z) for _, x, z in passes), strict=True)
@@ -116,6 +116,4 @@ class _Fitter:
 
     def fit(self, among: NDArray[np.bool_]) -> Adjustment:
         evidence = self._evidence.take(torch.from_numpy(among[self._enrolments]))
-        return fit_adjustment(
-            evidence, self._courses, worth=self._worth, deviations=self._deviations
-        )
+        return fit_adjustment(evidence, self._courses, worth=self._worth, prior=self._prior)

@@ -34,12 +34,10 @@ def test_the_adjustment_is_the_optimum_of_its_penalised_likelihood():
     labels = (terms[:, 0] * course + torch.randn(600) > 0).float()
     logits = 5 * torch.randn(600)  # far from the answer
     courses = pl.DataFrame({"course": ["a1", "a2", "b"], "family": ["a", "a", "b"]})
-    deviations = torch.tensor(
-        [[1.0, 0.5, 2.0], [0.3, 0.2, 0.4], [0.2, 0.5, 0.1]], dtype=torch.float64
-    )
-    found = fit_adjustment(
-        Evidence(terms, logits, labels, course), courses, worth=0.5, deviations=deviations
-    )
+    roots = torch.tensor([[1.0, 0.5, 2.0], [0.3, 0.2, 0.4], [0.2, 0.5, 0.1]]).diag_embed()
+    roots[1, 1, 0] = 0.3  # two correlated terms
+    prior = (roots @ roots.mT).double()
+    found = fit_adjustment(Evidence(terms, logits, labels, course), courses, worth=0.5, prior=prior)
 
     steps = torch.zeros(6, 3, requires_grad=True)  # the whole, two families, three courses
     optimizer = torch.optim.LBFGS([steps], max_iter=300, line_search_fn="strong_wolfe")
@@ -51,7 +49,8 @@ def test_the_adjustment_is_the_optimum_of_its_penalised_likelihood():
         optimizer.zero_grad()
         shifted = logits + (terms * weights()[course]).sum(1)
         fit = torch.nn.functional.binary_cross_entropy_with_logits(shifted, labels, reduction="sum")
-        total = 0.5 * fit + (steps / deviations[[0, 1, 1, 2, 2, 2]]).square().sum() / 2
+        whitened = roots.inverse()[[0, 1, 1, 2, 2, 2]] @ steps[..., None]
+        total = 0.5 * fit + whitened.square().sum() / 2
         total.backward()
         return total
 
