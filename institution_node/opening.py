@@ -1,5 +1,6 @@
 """A node's logs and model, opened for a command. Bad input fails before torch is imported."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,11 @@ def _logs(data: Path, state: Path) -> "Logs":
 
 
 def _with_model(logs: "Logs", state: Path) -> "TrainedNode":
-    from institution_node.scoring.trained_node import TrainedNode
-
+    # torch's objects last for good, and searching them for garbage takes a quarter of its import.
+    gc.disable()
+    try:
+        from institution_node.scoring.trained_node import TrainedNode
+    finally:
+        gc.freeze()
+        gc.enable()
     return TrainedNode.open(logs, state)

@@ -108,8 +108,7 @@ def note_output(state: Path, *paths: Path) -> None:
         every = dict.fromkeys([*outputs(state), *written])
         write_text(json.dumps([*map(str, every)]), state / _OUTPUTS)
     if has_state(state):
-        for path in written:
-            AuditLog(state).record("wrote an output", file=path)
+        AuditLog(state).record("wrote an output", file=written[0], files=len(written))
 
 
 def outputs(state: Path) -> list[Path]:

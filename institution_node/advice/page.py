@@ -36,6 +36,7 @@ def page(
         label=label,
         hit_rate=record.hit_rate(shown, sizes.get(standing.REACHABLE, 0)),
         sizes=sizes,
+        top=top,
         shown=shown,
         first=rows.filter(pl.col("rank") <= shown).sort("rank").to_dicts(),
         rows=packed(rows),

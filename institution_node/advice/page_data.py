@@ -15,13 +15,11 @@ _BLOCK = re.compile(rb'<script type="application/json" id="rows">(.*?)</script>'
 
 def packed(rows: pl.DataFrame) -> dict[str, Any]:
     """Most cells repeat, so this keeps a whole institution's page small."""
-    columns = {
-        column.name: {
-            "values": column.drop_nulls().unique().sort().to_list(),
-            "rows": (column.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_list(),
-        }
-        for column in rows.cast({pl.Date: pl.String})
-    }
+    columns = {}
+    for column in rows.cast({pl.Date: pl.String}):
+        numbers: dict[object, int] = {}
+        cells = [numbers.setdefault(cell, len(numbers)) for cell in column.to_list()]
+        columns[column.name] = {"values": [*numbers], "rows": cells}
     return {"version": _VERSION, "columns": columns}
 
 

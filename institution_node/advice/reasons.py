@@ -17,7 +17,7 @@ from institution_node.scoring.metrics import Floats
 from models.dropout_model import Inputs
 
 MOST_REASONS = 3
-MEASURED, _SAMPLED = 2000, 1000
+MEASURED, SAMPLED = 2000, 1000
 _LEAST_EFFECT = 0.02  # on the logit
 
 
@@ -68,7 +68,7 @@ def effects(model: LocalModel, timeline: Timeline, cases: Cases) -> Floats:
     effects are fitted to that sample, which spares several passes over a whole institution.
     """
     position, logits = np.arange(len(cases.risks)), _logit(cases.risks)
-    stride = max(1, (len(position) - MEASURED) // _SAMPLED)
+    stride = max(1, (len(position) - MEASURED) // SAMPLED)
     asked = (position < MEASURED) | (position % stride == 0)
     found = np.zeros((len(position), len(ASPECTS)))
     for effect, aspect in zip(found.T, ASPECTS, strict=True):

@@ -13,7 +13,7 @@ from institution_node.examples.timeline import Timeline
 from institution_node.scoring.local_model import LocalModel
 from institution_node.scoring.metrics import Floats
 
-_MOST_LISTED, _MOST_DAYS, _WEEKS_AROUND = 6000, 9, 26
+_MOST_LISTED, _MOST_DAYS, _WEEKS_AROUND = 4000, 9, 26
 _FEWEST_JUDGED = 40
 
 
@@ -48,7 +48,7 @@ class TrackRecord:
 def track_record(model: LocalModel, timeline: Timeline, day: int) -> TrackRecord:
     """Draw up the lists for the weeks nearest to this day of a course that have labels."""
     examples = Examples(timeline, model.label, hold_out(timeline.logs.enrolments["learner"]).test)
-    weeks = sorted(range(-_WEEKS_AROUND, _WEEKS_AROUND + 1), key=abs)
+    weeks = sorted(range(-min(day // WEEK, _WEEKS_AROUND), _WEEKS_AROUND + 1), key=abs)
     lists: list[pl.DataFrame] = []
     for sample in (examples.on_day(day + WEEK * week) for week in weeks):
         sample = sample.take(~timeline.silent_before(sample.enrolments, sample.cutoffs, GONE_DAYS))

@@ -13,6 +13,7 @@ REASONS = ("reason_1", "reason_2", "reason_3")
 # No spreadsheet takes a string of these for a number or a formula.
 MARKS, _MARKED_FROM = b"_.oO", (1, 5, 20)
 
+_JUST_BACK_DAYS = 3
 _STATUS = pl.col("status")
 
 
@@ -59,20 +60,30 @@ def explained(table: pl.DataFrame, own: Habits, usual: Habits, chosen: Ints) -> 
             pl.when(_STATUS == NEVER_STARTED).then(instead).otherwise(reason).alias(name)
             for name, reason, instead in zip(REASONS, reasons, never, strict=True)
         ),
-        suggested_action=_action(chosen),
+        suggested_action=_action(_topic(own, usual, chosen[:, 0])),
     )
 
 
-def _action(chosen: Ints) -> pl.Expr:
-    """Any contact answers a silence, so the next reason says what to talk about."""
-    silent = (chosen[:, 0] == ASPECTS.index(SILENCE)) & (chosen[:, 1] >= 0)
+def _topic(own: Habits, usual: Habits, first: Ints) -> pl.Expr:
+    """What to talk about follows from the first reason, and from the story around it."""
+    stopped = (first == ASPECTS.index(SILENCE)) & (2 * own.days >= usual.days) & (own.days > 2)
+    returned = (first == ASPECTS.index(FEW_DAYS)) & (own.silent <= _JUST_BACK_DAYS)
     advice = pl.Series([*(aspect.advice for aspect in ASPECTS), "Ask how the course is going."])
-    topic = pl.lit(advice.gather(np.where(silent, chosen[:, 1], chosen[:, 0])))
+    return (
+        pl.when(pl.Series(stopped))
+        .then(pl.lit("They used to come often: ask what has happened."))
+        .when(pl.Series(returned))
+        .then(pl.lit("They have just been back: offer help to catch up."))
+        .otherwise(advice.gather(first))
+    )
+
+
+def _action(topic: pl.Expr) -> pl.Expr:
     cases = (
         (_STATUS == WITHDRAWN, pl.lit(None, pl.String)),
         (_STATUS == NEVER_STARTED, pl.lit("Check that they can log in and mean to take part.")),
         (_STATUS == LONG_GONE, pl.lit("Ask if they mean to return. Offer a plan to catch up.")),
-        (pl.col("band") == "high", "Call or write today. " + topic),
+        (pl.col("band") == "high", "Get in touch today. " + topic),
         (pl.col("band") == "medium", "Write this week. " + topic),
     )
     action = pl.lit("No contact is needed now.")

@@ -4,14 +4,18 @@
 const MORE = 50;
 const MARKS = "_.oO";
 const $ = (selector, within = document) => within.querySelector(selector);
-const columns = Object.entries(JSON.parse($("#rows").textContent).columns);
-const rows = columns[0][1].rows.map((_, at) => {
-  const row = {};
-  for (const [name, column] of columns) row[name] = column.values[column.rows[at]];
-  return row;
-});
+const { columns } = JSON.parse($("#rows").textContent);
+
+// A row looks its cells up when asked. Copying them all would hold up a large page.
+class Row {
+  constructor(at) { this.at = at; }
+}
+for (const [name, column] of Object.entries(columns)) {
+  Object.defineProperty(Row.prototype, name, { get() { return column.values[column.rows[this.at]]; } });
+}
+const rows = columns.learner.rows.map((_, at) => new Row(at));
 const sections = [...document.querySelectorAll("section")];
-const manyTutors = new Set(rows.map((row) => row.tutor)).size > 1;
+const manyTutors = columns.tutor.values.length > 1;
 const collator = new Intl.Collator(undefined, { numeric: true });
 const dates = new Intl.DateTimeFormat("en-GB", {
   weekday: "short", day: "numeric", month: "short", timeZone: "UTC",
@@ -51,11 +55,16 @@ function contact(row) {
   return isAddress ? element("a", { href: `mailto:${row.contact}` }, row.contact) : row.contact;
 }
 
+function reason(text) {
+  const [fact, against] = text.split(/(?<=; )/);
+  return element("li", {}, fact, against && element("span", {}, against));
+}
+
 function tableRow(row) {
   const cell = (...children) => element("td", {}, ...children);
   const small = (...children) => element("small", {}, ...children);
   const reasons = [row.reason_1, row.reason_2, row.reason_3].filter(Boolean);
-  const was = row.risk_week_ago === undefined ? "" : ` was ${percent(row.risk_week_ago)}`;
+  const was = row.risk_week_ago === null ? "" : `${percent(row.risk_week_ago)} a week ago`;
   return element(
     "tr", {},
     element(
@@ -67,10 +76,11 @@ function tableRow(row) {
     cell(row.course, manyTutors && small(row.tutor)),
     cell(
       element("span", { className: `band ${row.band}` }, `${row.band} ${percent(row.risk)}`),
-      small(row.change && element("b", { className: "change" }, row.change), was),
+      row.change && element("small", { className: "change" }, row.change),
+      small(was),
     ),
     cell(row.last_active ? dates.format(new Date(row.last_active)) : "Not seen", picture(row.last_30_days)),
-    cell(element("ul", {}, ...reasons.map((reason) => element("li", {}, reason)))),
+    cell(element("ul", {}, ...reasons.map(reason))),
     cell(row.suggested_action),
   );
 }

@@ -44,7 +44,7 @@ def test_a_row_tells_the_learners_story(college, tmp_path):
         "last_active": on(50),
         "last_30_days": "._" * 10 + "." + "_" * 9,
         "reason_1": "Nothing for 9 days; the class median is 1",
-        "reason_2": "Active on 11 of the last 30 days; the class median is 15",
+        "reason_2": "Active on 11 of 30 days; the class median is 15",
     }
     assert {key: rows["quiet"][key] for key in expected} == expected
     assert (
