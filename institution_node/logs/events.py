@@ -33,7 +33,7 @@ class Batch:
     """Some rows of a file.
 
     Attributes:
-        events: `key`, `count` and `mark`, which is the same for one event in any file.
+        events: `time`, `key`, `count` and `mark`, which is the same for one event in any file.
         notices: `key`, `time` and `notice`: what the rows say of the roster.
         left_out: The number of rows, by reason.
         unmapped: The rows of each action that has no type.
@@ -104,6 +104,7 @@ class Events:
         kind = pl.col("type").replace(_UNMAPPED, _CODES["other"])
         second = pl.col("second")
         events = kept.with_columns(second=pl.col("time").dt.epoch("s")).select(
+            "time",
             key=keys.packed(pl.col("learner"), pl.col("course"), second // 86_400, kind),
             count=pl.col("count").cast(pl.UInt32),
             mark=(second.cast(pl.UInt64) ^ pl.col("name") ^ pl.col("detail")).hash(),

@@ -35,7 +35,7 @@ def load_logs(folder: Path, settings: Settings | None = None, *, cache: Path | N
     """
     reuse_buffers()
     settings, kept = settings or load_settings(folder), Cache(cache)
-    readings, passed = _recognise(folder, settings)
+    readings, passed = recognise(folder, settings)
     with watched(readings) as shown:
         return _load(folder, settings, kept, shown, passed)
 
@@ -110,7 +110,7 @@ def _load(
     return replace(logs, gaps=find_gaps(logs, last_day_is_whole=settings.last_day is not None))
 
 
-def _recognise(folder: Path, settings: Settings) -> tuple[list[Reading], list[FileReport]]:
+def recognise(folder: Path, settings: Settings) -> tuple[list[Reading], list[FileReport]]:
     sources, passed = find_sources(folder, settings)
     drafts = [source for source in sources if DRAFT.match(source.path.name)]
     passed += [FileReport(source.name, "not read: a draft") for source in drafts]

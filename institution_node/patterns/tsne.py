@@ -15,7 +15,7 @@ _SHAPES = (
     "m0-3.2l3.2 3.2-3.2 3.2-3.2-3.2z",
     "m-1-3h2v2h2v2h-2v2h-2v-2h-2v-2h2z",
 )
-_WIDTH, _HEIGHT, _MARGIN, _LINE, _LETTER = 360, 280, 10, 17, 6.6
+_WIDTH, _HEIGHT, _MARGIN, _LINE, _LETTER = 360, 280, 10, 17, 7.2
 _LONGEST_NAME = 48
 _MAX_DIMENSIONS = 50  # Neighbours are found much sooner among the main components.
 

@@ -1,0 +1,1 @@
+"""Learning paths: the routes that learners take through a course, set against dropout."""

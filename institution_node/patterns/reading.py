@@ -1,0 +1,51 @@
+"""What a model's pattern attention makes of each enrolment."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from institution_node.examples.labelled import Sample
+from institution_node.examples.timeline import Timeline
+from institution_node.examples.working_days import Ints
+from institution_node.scoring.local_model import LocalModel
+from models.flpadpm import Flpadpm
+from presentation.failure import BadInput
+
+Floats = NDArray[np.float32]
+_CHUNK = 512
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Arrays with a row for each of N enrolments."""
+
+    windows: Floats  # (N, days, actions): log(1 + count)
+    attention: Floats  # (3) W: (N, patterns)
+    pattern: Floats  # (4) P: (N, width)
+
+
+class Reader:
+    def __init__(self, model: LocalModel, timeline: Timeline) -> None:
+        if not isinstance(model.network, Flpadpm):
+            raise BadInput(
+                f"This node's model, {model.name}, has no learning patterns (K and V) to show. "
+                "They come from a run of flpadpm or flpadpm-paper. "
+                "institution_node paths needs no model."
+            )
+        self._network, self._timeline = model.network.eval(), timeline
+        self.slots: Ints = model.slots.table(timeline.logs.courses)[:, 0]
+
+    @torch.no_grad()
+    def read(self, sample: Sample) -> Reading:
+        network, parts = self._network, []
+        for start in range(0, len(sample.labels), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            enrolments, cutoffs = sample.enrolments[rows], sample.cutoffs[rows]
+            slots = self.slots[self._timeline.course[enrolments]]
+            inputs = self._timeline.inputs(enrolments, cutoffs, slots)
+            activity = network.encoder(inputs.windows)
+            attention = network.patterns.keys(activity, inputs.slots).softmax(1)
+            parts.append((inputs.windows, attention, network.patterns(activity, inputs.slots)))
+        return Reading(*(torch.cat(column).numpy() for column in zip(*parts, strict=True)))
