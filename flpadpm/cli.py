@@ -40,15 +40,16 @@ def demo(
     if as_json:
         print_json(results)
         return
-    columns = ("institution", "enrolments", "auc", "recency_auc", "epsilon", "risks")
+    columns = ("institution", "enrolments", "auc", "recency_auc", "epsilon", "page")
     print_table(
         ("Institution", "Enrolments", "Held-out AUC", "Recency rule", "ε", "Risk list"),
         ([result[column] for column in columns] for result in results),
     )
-    first = results[0]
-    say(f"\nRisk means {first['predicts']}. To look further into one institution:")
-    say(f"  institution_node evaluate --data {first['data']} --state {first['state']}")
-    say(f"  institution_node privacy-report --state {first['state']}")
+    last = results[-1]
+    say(f"\nRisk means {last['predicts']}. Open a list in a browser, or these for course teams:")
+    say(f"  {last['paths']}\n  {last['patterns']}\nTo look further into that institution:")
+    say(f"  institution_node evaluate --data {last['data']} --state {last['state']}")
+    say(f"  institution_node privacy-report --state {last['state']}")
 
 
 @app.command()

@@ -4,18 +4,19 @@ import logging
 import shutil
 import socket
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from coordinator.enrolment import initialise as initialise_coordinator
 from flpadpm.institutions import split, write_folder
 from flpadpm.processes import Processes
-from flpadpm.synthetic import synthetic_logs
+from flpadpm.synthetic import synthetic_events, synthetic_logs, synthetic_people
 from institution_node.logs.folder import load_logs
+from institution_node.logs.tables import Logs
+from institution_node.opening import node_and_people
 from institution_node.state import initialise as initialise_node
-from institution_node.state import note_output
 from presentation.failure import BadInput
-from presentation.frames import write_frame
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +50,20 @@ def run_demo(
                 log=out / name / "node.log",
             )
         processes.wait()
-    log.info("Scoring each institution's learners.")
-    return [_results(out / name) for name in names]
+    log.info("Writing each institution's list, and the course teams' pages for %s.", names[-1])
+    last = out / names[-1]
+    pages = {command: last / f"{command}.html" for command in ("paths", "patterns")}
+    with Processes() as processes:
+        for command, page in pages.items():
+            processes.start(
+                "institution_node",
+                [command, "--data", last / "logs", "--state", last / "state", "--out", page],
+                log=last / f"{command}.log",
+            )
+        results = [_results(out / name) for name in names]
+        processes.wait()
+    results[-1] |= pages
+    return results
 
 
 def write_synthetic(out: Path, *, learners: int, seed: int) -> None:
@@ -60,7 +73,7 @@ def write_synthetic(out: Path, *, learners: int, seed: int) -> None:
         raise BadInput(f"{out} is not empty. Choose a new or empty folder with --out.")
     with tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
         draft = Path(scratch, "logs")
-        write_folder(synthetic_logs(learners, seed=seed), draft)
+        _write_synthetic(synthetic_logs(learners, seed=seed), draft)
         for path in list(draft.iterdir()):
             path.rename(out / path.name)
 
@@ -82,8 +95,14 @@ def _write_institutions(out: Path, data: Path | None, institutions: int | None) 
         out,
     )
     for name, logs in every.items():
-        write_folder(logs, out / name / "logs")
+        (write_folder if data else _write_synthetic)(logs, out / name / "logs")
     return list(every)
+
+
+def _write_synthetic(logs: Logs, folder: Path) -> None:
+    write_folder(logs, folder)
+    synthetic_events(logs).write_parquet(folder / "activity.parquet")
+    synthetic_people(logs).write_csv(folder / "people.csv")
 
 
 def _make_empty(out: Path) -> None:
@@ -103,17 +122,20 @@ def _free_port() -> int:
 
 def _results(folder: Path) -> dict[str, Any]:
     # These import torch, which the nodes should not have to wait for.
+    from institution_node.advice.lists import write_lists
     from institution_node.oversight.report import privacy_report
+    from institution_node.scoring import prediction
     from institution_node.scoring.evaluation import held_out_measures
-    from institution_node.scoring.trained_node import TrainedNode
 
-    node = TrainedNode.open(load_logs(folder / "logs"), folder / "state")
-    risks = folder / "risks.csv"
-    note_output(folder / "state", risks)
+    prediction.log.setLevel(logging.ERROR)  # It would warn, for each file, that the logs are old.
+    node, people = node_and_people(folder / "logs", folder / "state")
+    write = partial(write_lists, node, people, folder / "state")
+    risks, page, day = folder / "risks.csv", folder / "at-risk.html", None
     try:
-        write_frame(node.predict(), risks)
+        write(risks)
     except BadInput:  # No course of this institution is running on its last day.
-        write_frame(node.predict(day=30), risks)
+        write(risks, day=(day := 30))
+    write(page, day=day)
     measures = held_out_measures(node.model, node.timeline)
     return {
         "institution": folder.name,
@@ -124,6 +146,7 @@ def _results(folder: Path) -> dict[str, Any]:
         "epsilon": privacy_report(folder / "state", None)["epsilon"],
         "predicts": str(node.model.label),
         "risks": risks,
+        "page": page,
         "data": folder / "logs",
         "state": folder / "state",
     }

@@ -14,6 +14,8 @@ _RUNNING_DAYS = 25  # how far the export reaches into the last term
 _FINAL_DAYS = 14  # a dropout is someone with no activity in these
 _SUBJECTS = ("algebra", "biology", "chemistry", "economics", "history", "statistics")
 _MIX = np.array([3.0, 3.0, 6.0, 0.3, 1.5, 3.5, 2.5, 0.2])  # of the actions, on average
+_LEARNERS_A_TUTOR = 400
+_LONGEST_DAY_SECONDS = 9 * 3600
 
 
 def synthetic_logs(learners: int, *, subjects: int = 3, seed: int = 0) -> Logs:
@@ -54,6 +56,37 @@ def synthetic_logs(learners: int, *, subjects: int = 3, seed: int = 0) -> Logs:
     table = pl.DataFrame(courses, ["course", "start", "end", "family"], orient="row")
     activity = pl.concat(events).filter(pl.col("date") <= last_day.item())
     return _assemble(pl.concat(enrolments), activity, table, last_day.item())
+
+
+def synthetic_people(logs: Logs) -> pl.DataFrame:
+    """A `people.csv` whose names nobody could take for real ones."""
+    learners = logs.enrolments.select(pl.col("learner").unique().sort())
+    number = pl.col("learner").str.strip_prefix("s").cast(pl.Int64)
+    digits = number.cast(pl.String).str.zfill(4)
+    return learners.with_columns(
+        name="Learner " + digits,
+        contact=pl.format("learner{}@example.org", digits),
+        tutor=pl.format("Tutor {}", number % max(2, len(learners) // _LEARNERS_A_TUTOR) + 1),
+    )
+
+
+def synthetic_events(logs: Logs, *, seed: int = 0) -> pl.DataFrame:
+    """The daily counts as single events with times. Those who come more often also linger."""
+    random = np.random.default_rng(seed)
+    counts = logs.counts.with_columns(visits=pl.col("date").n_unique().over("enrolment"))
+    events = counts[np.repeat(np.arange(len(counts)), counts["count"].to_numpy())]
+    events = events.with_columns(order=random.random(len(events))).sort(
+        "enrolment", "date", "order"
+    )
+    day, pause = ("enrolment", "date"), pl.col("pause")
+    longest = _LONGEST_DAY_SECONDS / pl.len().over(day)
+    events = events.with_columns(
+        pause=(pl.col("visits").sqrt() * random.exponential(50, len(events))).clip(None, longest)
+    )
+    seconds = (8 + 6 * pl.col("order").last()) * 3600 + pause.ceil().cum_sum()
+    time = pl.col("date").cast(pl.Datetime) + pl.duration(seconds=seconds.over(day).cast(pl.Int64))
+    whose = logs.enrolments.select("learner", "course")[events["enrolment"]]
+    return whose.hstack(events.select(time.alias("time"), pl.col("action").cast(pl.String)))
 
 
 class _Style:

@@ -57,8 +57,7 @@ def _with_visits(counts: Counts, usual: Habits, visits: Counts, among: Bools) ->
     added = (place < visits[:, None]) & (appeal > 0)
     day = usual.one_day.copy()
     day[~day.any(1), ACTIONS.index("navigate")] = 1
-    filled: Counts = counts + added[..., None] * day[:, None]
-    return filled
+    return counts + added[..., None].astype(np.float32) * day[:, None]
 
 
 def _without_silence(own: Habits, usual: Habits, counts: Counts) -> Counts:
@@ -81,7 +80,8 @@ def _before_silence(own: Habits) -> Bools:
 
 def _expected_lately(own: Habits, usual: Habits) -> Counts:
     """The learner's active days in the last fortnight, had they changed as the class's did."""
-    return (own.earlier * (usual.recent / usual.earlier.clip(1)).clip(max=1)).round()
+    kept: Counts = (usual.recent / usual.earlier.clip(1)).clip(max=1)
+    return np.round(own.earlier * kept)
 
 
 def _fall(own: Habits, usual: Habits) -> Counts:

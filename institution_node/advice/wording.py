@@ -71,7 +71,7 @@ def _topic(own: Habits, usual: Habits, first: Ints) -> pl.Expr:
     advice = pl.Series([*(aspect.advice for aspect in ASPECTS), "Ask how the course is going."])
     return (
         pl.when(pl.Series(stopped))
-        .then(pl.lit("They used to come often: ask what has happened."))
+        .then(pl.lit("They were taking part: ask what has happened."))
         .when(pl.Series(returned))
         .then(pl.lit("They have just been back: offer help to catch up."))
         .otherwise(advice.gather(first))

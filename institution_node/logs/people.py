@@ -47,8 +47,8 @@ def load_people(folder: Path, logs: Logs, *, need_tutors: bool = False) -> pl.Da
 def _read(folder: Path, names: set[str], known: pl.DataFrame) -> pl.DataFrame:
     settings = load_settings(folder)
     sources, _ = find_sources(folder, settings)
-    headings = {column: [column, *others.split()] for column, others in _SYNONYMS.items()}
-    headings = {**plain._headings(settings, ["learner"]), **headings}
+    details = {column: [column, *others.split()] for column, others in _SYNONYMS.items()}
+    headings = {**plain._headings(settings, ["learner"]), **details}
     tables = [source.table(headings) for source in sources if source.name in names]
     # A workbook may have a sheet of notes beside the table.
     tables = [table for table in tables if table.columns or not table.source.sheet] or tables

@@ -124,6 +124,8 @@ def _on_day(timeline: Timeline, day: int) -> tuple[Ints, Ints]:
     covered = timeline.working_days.covered_until(timeline.calendar, np.minimum(wanted, reached))
     cutoffs = np.where(timeline.start == NEVER, wanted, covered)
     enrolments = np.flatnonzero(cutoffs >= np.maximum(timeline.start, timeline.working_days.first))
+    if not len(enrolments):
+        raise BadInput(f"The export begins after day {day} of every course. Choose a later day.")
     _check_dated(timeline, enrolments, cutoffs[enrolments])
     if short := np.count_nonzero((cutoffs < wanted)[enrolments]):
         log.warning("%d enrolments are scored before day %d, which the export lacks.", short, day)

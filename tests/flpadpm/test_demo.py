@@ -9,6 +9,7 @@ from flpadpm.cli import app
 from flpadpm.demo import run_demo
 from flpadpm.institutions import write_folder
 from flpadpm.synthetic import synthetic_logs
+from institution_node.advice.page_data import learners_in
 from institution_node.logs.folder import load_logs
 from presentation.failure import BadInput
 from tests.commands import PATIENCE, await_text, invoke, run, start
@@ -24,6 +25,9 @@ def test_a_data_set_is_divided_trained_on_and_scored(tmp_path):
         assert result["auc"] > 0.7
         assert 2 < result["epsilon"] <= 3
         assert len(pl.read_csv(tmp_path / result["risks"])) > 50
+        assert len(learners_in(tmp_path / result["page"])) > 50
+    for name in "paths", "patterns":
+        assert name in (tmp_path / results[-1][name]).read_text().lower()
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -51,3 +55,4 @@ def test_synthesise_fills_an_empty_folder_and_no_other(tmp_path):
     with pytest.raises(BadInput, match="not empty"):
         invoke(app, "synthesise", "--out", tmp_path)
     assert load_logs(tmp_path).counts.equals(synthetic_logs(150, seed=4).counts)
+    assert pl.read_csv(tmp_path / "people.csv")["name"][42] == "Learner 0042"

@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 
 import numpy as np
@@ -88,13 +89,35 @@ def test_a_holiday_is_no_silence_and_a_late_export_cannot_tell_who_never_came(tm
     assert rows["unseen"]["status"] == "long gone"
 
 
-def test_a_class_in_which_nobody_has_started_is_listed(college, tmp_path):
+@pytest.mark.parametrize("seed", range(12))
+def test_any_small_class_gets_whole_sentences(tmp_path, seed):
+    """Among these are courses with no dates, with nobody reachable and with nobody left."""
+    random = np.random.default_rng(seed)
+    dated, courses = seed % 3 > 0, ("maths", "art", "music")
+    stays = [(f"s{n}", random.choice(courses[:2]), random.integers(1, 30)) for n in range(4)]
+    data = write(
+        tmp_path / "data",
+        activity=[r for who, course, days in stays for r in study(who, course, range(days))]
+        + study("last", "art", range(30)),
+        courses=[(course, on(0) if dated else None, None, None) for course in courses],
+        roster=[("absent", "music", None, None), ("last", "art", None, on(5))]
+        + [(who, course, None, on(9) if seed % 2 else None) for who, course, _ in stays],
+    )
+    options = {"day": int(random.integers(1, 31)), "top": (None, 1)[seed // 6], "by": "course"}
+    predict(data, tmp_path / "list.html", **options)
+    table = pl.concat(map(pl.read_parquet, predict(data, tmp_path / "list.parquet", **options)))
+    present = table.filter(pl.col("status") != "withdrawn")
+    assert not present["reason_1", "reason_2", "suggested_action"].null_count().sum_horizontal()[0]
+    assert not re.search(r"NaN|null|-\d", present.select(r"^reason_\d$").write_csv())
+    withdrawn = table.filter(status="withdrawn")["learner"]
+    assert not {*withdrawn} & {x for page in tmp_path.glob("*.html") for x in learners_in(page)}
+
+
+def test_nothing_after_the_cut_off_reaches_a_row(college, tmp_path):
     data = shutil.copytree(college, tmp_path / "data")
-    write(data, roster=[("new", "music", None, None)])
-    with (data / "courses.csv").open("a") as file:
-        file.write(f"\nmusic,{on(58)},{on(99)},")
-    predict(data, tmp_path / "list.html", by="course", top=1)
-    assert learners_in(tmp_path / "list-maths.html")
+    activity = pl.read_csv(data / "activity.csv", try_parse_dates=True)
+    activity.filter(pl.col("time") <= on(52)).write_csv(data / "activity.csv")
+    assert rows_of(data, tmp_path, as_of=on(52)) == rows_of(college, tmp_path, as_of=on(52))
 
 
 def test_top_keeps_the_reachable_and_the_columns(college, tmp_path):
