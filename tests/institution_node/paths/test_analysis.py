@@ -100,12 +100,12 @@ def test_a_planted_route_is_found_where_it_was_planted(tmp_path, planted):
 def test_shuffled_outcomes_raise_no_more_alarms_than_the_correction_allows(tmp_path, planted):
     """One shuffle in 20 may. Without the correction, nearly every one would."""
     logs, alarms = load_logs(write(tmp_path, *planted)), 0
-    for seed in range(12):
+    for seed in range(8):
         shuffled = logs.enrolments.with_columns(pl.col("dropout").shuffle(seed))
         analysis = analyse(tmp_path, replace(logs, enrolments=shuffled))
         assert len(analysis.overall.findings) > 80
         alarms += any(section.clear for section in analysis.sections)
-    assert alarms <= 2
+    assert alarms <= 1
 
 
 def test_the_planted_route_vanishes_when_the_actions_are_shuffled(tmp_path, planted):
@@ -134,9 +134,10 @@ def test_activity_in_the_days_that_define_the_label_is_not_used(tmp_path):
     assert not any("video" in name for name in by_name(analysis.overall))
 
 
-def test_a_short_export_is_cut_early_enough_to_leave_room_for_the_label(tmp_path):
-    events = [e for n in range(75) for e in visit(f"s{n}", n % 25, "access", CLOSE)]
-    assert analysed(write(tmp_path, events)).days == (15, 15)
+@pytest.mark.parametrize(("days", "cutoff"), [(range(25), 15), (range(100, 150), 130)])
+def test_a_short_or_late_export_has_activity_and_then_room_for_the_label(tmp_path, days, cutoff):
+    events = [e for n in range(100) for e in visit(f"s{n}", days[n % len(days)], "access", CLOSE)]
+    assert analysed(write(tmp_path, events)).days == (cutoff, cutoff)
 
 
 def test_without_closes_the_routes_and_the_duration_remain(tmp_path, planted):
