@@ -11,7 +11,7 @@ from coordinator.roster import Roster
 from coordinator.settings import Settings
 from coordinator.store import RunStore, StoredRun
 from flpadpm_proto.federation_pb2 import Round
-from models.catalogue import PARAMETER_BOUND
+from models.catalogue import advanced
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +32,7 @@ async def train(roster: Roster, store: RunStore, settings: Settings, run: Stored
                     "Round %d, attempt %d failed: %s", number, record.attempt, record.failure
                 )
             else:
-                # The mean of the nodes' θ_D is the θ_D that they were sent plus their mean update.
-                moved = np.frombuffer(shared, "<f4") + mean
-                shared = moved.clip(-PARAMETER_BOUND, PARAMETER_BOUND).astype("<f4").tobytes()
+                shared = advanced(np.frombuffer(shared, "<f4"), mean).astype("<f4").tobytes()
                 store.end_attempt(run.id, record, shared)
                 advance(number, len(record.contributors), record.seconds)
                 number += 1

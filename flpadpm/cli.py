@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from flpadpm.experiments.effort import PUBLISHED, effort_for
 from models.catalogue import DEFAULT_MODEL, SCHEDULES
 from presentation import command
 from presentation.command import JsonFlag
@@ -129,6 +130,45 @@ def simulate(
             if row["institution"] == "all"
         ),
     )
+
+
+@app.command()
+def experiment(
+    name: Annotated[str, typer.Argument(metavar="NAME", help=", ".join(PUBLISHED))],
+    data: Annotated[Path, typer.Option(metavar="DIR", help="A data folder.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default, flpadpm-experiments/NAME.")
+    ] = None,
+    epochs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="By default, the paper's.")
+    ] = None,
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The most settings to try for a model.")
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="A small trial run.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Cells at once. By default, one a core.")
+    ] = None,
+    dask: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Rerun one paper's experiments. Finished cells are kept, so a second call resumes."""
+    from institution_node.logs.folder import load_logs
+
+    effort = effort_for(name, quick=quick, epochs=epochs, trials=trials)
+    logs = load_logs(data)
+    from flpadpm.experiments.running import run_experiment
+    from flpadpm.experiments.write_up import as_text
+
+    out = out or Path("flpadpm-experiments", name)
+    write_up = run_experiment(name, logs, out, effort, jobs=jobs, dask=dask)
+    if as_json:
+        print_json(write_up.tables)
+    else:
+        print_table(*as_text(write_up.tables["results"]))
+        say(f"\nEvery table and figure is in {write_up.report}")
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 from flpadpm_proto.federation_pb2 import Plan
@@ -16,7 +15,7 @@ from institution_node.scoring.local_model import LocalModel
 from institution_node.scoring.tuning import federated_model
 from institution_node.training.trainer import Trainer
 from models.assembly import build
-from models.catalogue import PARAMETER_BOUND, SCHEDULES
+from models.catalogue import SCHEDULES, Schedule, advanced
 from privacy import dp_sgd
 from privacy.identity import Identity, Role
 from privacy.lifetime import best_order
@@ -44,7 +43,7 @@ def federate(
 ) -> list[LocalModel]:
     """Each site's model as the run leaves it. An `epsilon` of None turns DP-SGD off."""
     schedule, policy = SCHEDULES[model], Policy()
-    members = {}
+    trainers = []
     for number, site in enumerate(sites):
         examples = Examples(site.timeline, label, site.holdout.training)
         randomness = Randomness.for_simulation(f"{seed} {number}")
@@ -60,19 +59,22 @@ def federate(
         slots = CourseSlots.of(site.timeline.logs.courses)
         network = build(model, course_slots=slots.count, seed=seed).to(device)
         trainer = Trainer(network, examples, slots, calibration=calibration, randomness=randomness)
-        members[Identity.generate(f"site {number}", Role.MEMBER)] = trainer
+        trainers.append(trainer)
+    run_rounds(trainers, schedule, rounds)
+    return [federated_model(model, t.model, t.slots, t.examples) for t in trainers]
 
-    shared = network.read_shared()
+
+def run_rounds(trainers: Sequence[Trainer], schedule: Schedule, rounds: int) -> None:
+    """Algorithm 1. It leaves every trainer's model with the last θ_D."""
+    members = {Identity.generate(f"site {n}", Role.MEMBER): t for n, t in enumerate(trainers)}
+    shared = trainers[0].model.read_shared()
     for round_number in range(1, rounds + 1):
         rate = schedule.rate(round_number, rounds)
         updates = {
             member: trainer.train_round(shared, steps=schedule.local_steps, learning_rate=rate)
             for member, trainer in members.items()
         }
-        context = RoundContext.of("simulation", round_number, 1, Plan(model=model), shared)
-        shared = np.clip(
-            shared + aggregate(context, updates).mean, -PARAMETER_BOUND, PARAMETER_BOUND
-        )
-    for trainer in members.values():
+        context = RoundContext.of("simulation", round_number, 1, Plan(), shared)
+        shared = advanced(shared, aggregate(context, updates).mean)
+    for trainer in trainers:
         trainer.model.write_shared(shared)
-    return [federated_model(model, t.model, t.slots, t.examples) for t in members.values()]

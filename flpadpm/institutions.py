@@ -15,7 +15,11 @@ _USUAL_NUMBER, _MOST_BY_FAMILY = 5, 10
 
 
 def split(logs: Logs, institutions: int | None = None, *, seed: int = 0) -> list[Logs]:
-    """Deal the courses out. The runs of one family stay together if there are enough families.
+    return [with_courses(logs, courses) for courses in deal(logs, institutions, seed=seed)]
+
+
+def deal(logs: Logs, institutions: int | None = None, *, seed: int = 0) -> list[pl.DataFrame]:
+    """Each one's courses. The runs of one family stay together if there are enough families.
 
     By default each family is an institution where there are a few, and otherwise there are five.
     """
@@ -34,7 +38,7 @@ def split(logs: Logs, institutions: int | None = None, *, seed: int = 0) -> list
     if len(names) > institutions:
         names = names.gather(np.random.default_rng(seed).permutation(len(names)))
     hands = (names.gather_every(institutions, offset) for offset in range(institutions))
-    return [with_courses(logs, courses.filter(pl.col(key).is_in(hand.implode()))) for hand in hands]
+    return [courses.filter(pl.col(key).is_in(hand.implode())) for hand in hands]
 
 
 def with_courses(logs: Logs, courses: pl.DataFrame) -> Logs:

@@ -33,6 +33,8 @@ DEFAULT_MODEL = "flpadpm"
 SCHEDULES = {
     "flpadpm": Schedule(local_steps=1, learning_rate=0.008, final_rate=0.05),
     "flpadpm-paper": Schedule(local_steps=8, learning_rate=0.4, final_rate=0.05),
+    "mfcn-vib": Schedule(local_steps=8, learning_rate=0.03, final_rate=0.05),
+    "dpm-mts": Schedule(local_steps=8, learning_rate=0.03, final_rate=0.05),
 }
 # These can score with θ_D alone, at a node that has not trained.
 WITH_SUMMARY_PATH = ("flpadpm",)
@@ -44,3 +46,8 @@ def initial_shared(name: str, seed: int) -> "dict[str, NDArray[np.float32]]":
 
     shared = build(name, course_slots=1, seed=seed).shared_parameters()
     return {key: parameter.detach().numpy() for key, parameter in shared.items()}
+
+
+def advanced(shared: "NDArray[np.float32]", mean: "NDArray[np.float32]") -> "NDArray[np.float32]":
+    """The mean of the nodes' θ_D, from the θ_D that they were sent and their mean update."""
+    return (shared + mean).clip(-PARAMETER_BOUND, PARAMETER_BOUND)

@@ -15,12 +15,13 @@ class Inputs(NamedTuple):
     windows: Tensor  # (B, days, actions): log(1 + count), the last day last
     timing: Tensor  # (B, 2): the day of the course, and the days that it has left
     slots: Tensor  # (B,): whose K, V and embedding to use; 0 is the default set
+    noise: Tensor | None = None  # (B, noise_width): normal draws, for a model that samples
 
     def take(self, rows: slice | Tensor) -> "Inputs":
-        return Inputs(*(part[rows] for part in self))
+        return Inputs(*(part[rows] for part in self if part is not None))
 
     def to(self, device: torch.device) -> "Inputs":
-        return Inputs(*(part.to(device) for part in self))
+        return Inputs(*(part.to(device) for part in self if part is not None))
 
 
 class DropoutModel(nn.Module, ABC):
@@ -28,6 +29,8 @@ class DropoutModel(nn.Module, ABC):
 
     decision: nn.Module
     has_summary_path = False
+    trains_with_adam = False
+    noise_width = 0
 
     @abstractmethod
     def forward(self, inputs: Inputs) -> Tensor:
@@ -41,7 +44,7 @@ class DropoutModel(nn.Module, ABC):
         """Score with what needs no local parameters, as a node that never trained must."""
 
     def losses(self, inputs: Inputs, labels: Tensor) -> Tensor:
-        """Equation 6 with its negative term, for each example. (B,)"""
+        """Each example's cross-entropy: FLPADPM's equation 6, with its negative term. (B,)"""
         return nn.functional.binary_cross_entropy_with_logits(
             self(inputs), labels, reduction="none"
         )

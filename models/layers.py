@@ -1,4 +1,4 @@
-"""Two linear layers laid out for fast training: one across a day's actions, one for each course."""
+"""Linear layers laid out for fast training: across actions, along days, and for each course."""
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +26,26 @@ class ActionConv(nn.Module):
         """(T, actions + 1, B), each day ending in a 1 -> (T, channels × actions, B)"""
         matrix = (self.weight @ self.taps.flatten(1)).view(-1, days.shape[1])
         return torch.bmm(matrix.expand(len(days), -1, -1), days)
+
+
+class DayConv(nn.Module):
+    """A one-dimensional convolution along the days, as one product with each day's patch."""
+
+    def __init__(self, inputs: int, filters: int, kernel: int) -> None:
+        super().__init__()
+        bound = (inputs * kernel) ** -0.5
+        self.weight = nn.Parameter(torch.empty(filters, kernel * inputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(filters, 1).uniform_(-bound, bound))
+
+    def patches(self, days: Tensor) -> Tensor:
+        """(T, inputs, B) -> (T, kernel × inputs, B): each day with those before it, or zeros"""
+        inputs, size = days.shape[1], self.weight.shape[1]
+        padded = nn.functional.pad(days.flatten(0, 1), (0, 0, size - inputs, 0))
+        return padded.unfold(0, size, inputs).mT
+
+    def forward(self, days: Tensor) -> Tensor:
+        """(T, inputs, B) -> (T, filters, B)"""
+        return torch.baddbmm(self.bias, self.weight.expand(len(days), -1, -1), self.patches(days))
 
 
 class CourseLinear(nn.Module):

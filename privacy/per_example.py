@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from models.bilstm import Gates
 from models.dropout_model import DropoutModel, Inputs
-from models.layers import ActionConv, CourseLinear
+from models.layers import ActionConv, CourseLinear, DayConv
 
 # A whole number of any kernel's tiles, and the most examples that stay in the cache.
 _TILE, _MAX_PASS = 64, 320
@@ -167,3 +167,11 @@ def _sample_conv(
         -1, len(layer.weight), layer.taps[0].numel()
     )
     return {layer.weight: of_matrix @ layer.taps.flatten(1).T}
+
+
+@register_grad_sampler(DayConv)  # type: ignore[untyped-decorator]
+def _sample_days(
+    layer: DayConv, arguments: list[Tensor], at_output: Tensor
+) -> dict[Tensor, Tensor]:
+    weight = _over_days(at_output, layer.patches(arguments[0]))
+    return {layer.weight: weight, layer.bias: at_output.sum(0).T}

@@ -35,6 +35,10 @@ class Randomness:
         draws *= 2.0**-52
         return draws
 
+    def normal(self, count: int) -> Tensor:
+        """Standard normal draws, in float64."""
+        return torch.from_numpy(self.uniform(count)).mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))
+
     def noised(self, values: Tensor, deviation: float) -> Tensor:
         """`values` plus Gaussian noise, in float64, rounded to a grid that they do not affect.
 
@@ -42,7 +46,6 @@ class Randomness:
         Here every point of the grid is reachable from every value, with the probability that the
         ideal Gaussian mechanism would give it, to within about 2^-52.
         """
-        draws = torch.from_numpy(self.uniform(values.numel())).to(values.device)
         step = deviation * GRID
-        cells = draws.mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2) / GRID).view(values.shape)
+        cells = self.normal(values.numel()).to(values.device).div_(GRID).view(values.shape)
         return cells.add_(values, alpha=1 / step).round_().mul_(step)

@@ -40,14 +40,16 @@ class Examples:
     the calendar. DP-SGD's guarantee rests on this.
     """
 
-    def __init__(self, timeline: Timeline, label: Label, among: NDArray[np.bool_]) -> None:
-        """`among` marks the enrolments to use."""
+    def __init__(
+        self, timeline: Timeline, label: Label, among: NDArray[np.bool_], *, day: int | None = None
+    ) -> None:
+        """`among` marks the enrolments to use, and `day` makes one day of a course the cut-off."""
         self.timeline, self.label = timeline, label
         table = timeline.logs.enrolments
         self._outcomes = table["dropout"].fill_null(False).to_numpy()
         if label.kind == "outcome":
             among = among & table["dropout"].is_not_null().to_numpy()
-        self._days, first, count = _cutoffs(timeline, label)
+        self._days, first, count = _cutoffs(timeline, label, day)
 
         usable = np.flatnonzero(among & (count > 0))
         learner = timeline.learner[usable]
@@ -74,13 +76,10 @@ class Examples:
 
     def on_day(self, day: int) -> Sample:
         """The examples whose cut-off is this day of their course."""
-        timeline, enrolments = self.timeline, self.enrolments
-        wanted = _day_key(timeline.calendar[enrolments], timeline.start[enrolments] + day - 1)
-        index = np.searchsorted(self._days, wanted)
-        offset = index - self._first
-        found = (offset >= 0) & (offset < np.diff(self._bounds))
-        found[found] = self._days[index[found]] == wanted[found]
-        return self.at((self._bounds[:-1] + offset)[found])
+        among = np.zeros(len(self.timeline.course), bool)
+        among[self.enrolments] = True
+        examples = Examples(self.timeline, self.label, among, day=day)
+        return examples.at(np.arange(len(examples)))
 
     def at(self, numbers: Ints) -> Sample:
         row = np.searchsorted(self._bounds, numbers, "right") - 1
@@ -94,7 +93,7 @@ class Examples:
         return Sample(enrolments, cutoffs, labels.astype(np.float32))
 
 
-def _cutoffs(timeline: Timeline, label: Label) -> tuple[Ints, Ints, Ints]:
+def _cutoffs(timeline: Timeline, label: Label, day: int | None) -> tuple[Ints, Ints, Ints]:
     """The days that can be cut-offs, by calendar, and each enrolment's first and number of them."""
     calendars = timeline.working_days
     days, ends = [], []
@@ -110,6 +109,9 @@ def _cutoffs(timeline: Timeline, label: Label) -> tuple[Ints, Ints, Ints]:
     latest = np.where(timeline.dated, NEVER, timeline.start + WINDOW_DAYS - 1)
     latest = np.minimum(latest, timeline.withdrawn - 1)
     earliest = np.maximum(timeline.start, timeline.joined)
+    if day is not None:
+        wanted = timeline.start + day - 1
+        earliest, latest = np.maximum(earliest, wanted), np.minimum(latest, wanted)
     first = np.searchsorted(every_day, _day_key(timeline.calendar, earliest))
     stop = np.minimum(
         np.searchsorted(every_day, _day_key(timeline.calendar, latest), "right"),

@@ -18,6 +18,7 @@ class Timeline:
     """Arrays with an entry for each row of `logs.enrolments`. Days are day numbers.
 
     Attributes:
+        window_days: The length of a window, which an experiment may shorten.
         course: A row number of `logs.courses`.
         learner: A number that one learner's enrolments share.
         dated: Whether the course has a start date.
@@ -29,7 +30,7 @@ class Timeline:
     """
 
     def __init__(self, logs: Logs) -> None:
-        self.logs = logs
+        self.logs, self.window_days = logs, WINDOW_DAYS
         self.working_days = WorkingDays(logs)
         enrolments, courses = logs.enrolments, logs.courses
         course = enrolments["course"].cast(pl.Enum(courses["course"])).to_physical()
@@ -75,13 +76,13 @@ class Timeline:
 
     def inputs(self, enrolments: Ints, cutoffs: Ints, slots: Ints) -> Inputs:
         """What a model may know of each enrolment at the end of its cut-off day."""
-        last = self._key(enrolments, cutoffs)
-        begin = np.searchsorted(self._keys, last - WINDOW_DAYS, "right")
+        last, days = self._key(enrolments, cutoffs), self.window_days
+        begin = np.searchsorted(self._keys, last - days, "right")
         active = np.searchsorted(self._keys, last, "right") - begin
         example = np.repeat(np.arange(len(last)), active)
         rows = np.arange(len(example)) + (begin + active - np.cumsum(active))[example]
-        windows = np.zeros((len(last), WINDOW_DAYS, len(ACTIONS)), np.float32)
-        windows[example, self._keys[rows] - last[example] + WINDOW_DAYS - 1] = self._rows[rows]
+        windows = np.zeros((len(last), days, len(ACTIONS)), np.float32)
+        windows[example, self._keys[rows] - last[example] + days - 1] = self._rows[rows]
 
         # Days before the export look empty, as those before a course's start do.
         day = cutoffs - self._covered_from[enrolments] + 1

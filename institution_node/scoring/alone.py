@@ -24,7 +24,6 @@ def trained_alone(
 
         randomness, schedule = Randomness.for_simulation("alone"), SCHEDULES[name]
         trainer = Trainer(network, examples, slots, calibration=None, randomness=randomness)
-        for number in range(1, rounds + 1):
-            trainer.train(steps=schedule.local_steps, learning_rate=schedule.rate(number, rounds))
+        trainer.train_alone(schedule, rounds)
     model = federated_model(name, network, slots, examples)
     return tune(model, timeline, holdout, trained=not network.has_summary_path)

@@ -1,11 +1,14 @@
 """The one trainer: any model, with or without noise, in a node or in a simulation."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from institution_node.examples.course_slots import CourseSlots, sometimes_hidden
 from institution_node.examples.labelled import Examples
+from models.catalogue import Schedule
 from models.dropout_model import DropoutModel, Inputs
 from privacy.dp_sgd import CLIPPING_NORM, NoisyOptimizer, sample_rate
 from privacy.mechanism import Calibration
@@ -16,10 +19,20 @@ MOMENTUM = 0.9
 # A node with this ratio of signal to noise takes steps of half the plan's size. The mean of the
 # updates is unweighted, so a small node at full size would add more noise than it does signal.
 _HALF_STEP_SIGNAL = 1000.0
+# What an optimiser keeps for each parameter, by its name in a snapshot.
+_STATE = {"momentum": "momentum_buffer"} | {key: key for key in ("step", "exp_avg", "exp_avg_sq")}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What an experiment sets in place of a node's own choices. It trains with Adam."""
+
+    batch: int
+    weight_decay: float = 0.0
 
 
 class Trainer:
-    """SGD with momentum on Poisson samples of learners. With a calibration it is DP-SGD."""
+    """Gradient descent on Poisson samples of learners. With a calibration it is DP-SGD."""
 
     def __init__(
         self,
@@ -29,15 +42,22 @@ class Trainer:
         *,
         calibration: Calibration | None,
         randomness: Randomness,
+        recipe: Recipe | None = None,
     ) -> None:
         self.model, self.examples, self._randomness = model, examples, randomness
         self.slots = slots
         self._slot_table = slots.table(examples.timeline.logs.courses)
         self._pass_size = pass_size(calibration.expected_batch) if calibration else None
         groups = [{"params": group, "multiple": rate} for rate, group in model.rate_groups()]
-        self._optimizer: torch.optim.Optimizer = torch.optim.SGD(groups, momentum=MOMENTUM)
+        self._optimizer: torch.optim.Optimizer
+        if recipe or model.trains_with_adam:
+            decay = recipe.weight_decay if recipe else 0.0
+            self._optimizer = torch.optim.AdamW(groups, weight_decay=decay, fused=True)
+        else:
+            self._optimizer = torch.optim.SGD(groups, momentum=MOMENTUM)
         if calibration is None:
-            self._sample_rate = sample_rate(examples.learners)
+            learners = examples.learners
+            self._sample_rate = recipe.batch / max(learners, 1) if recipe else sample_rate(learners)
             self._damping = 1.0
         else:
             self._sample_rate = calibration.training.sample_rate
@@ -53,6 +73,10 @@ class Trainer:
         self.model.write_shared(shared)
         self.train(steps=steps, learning_rate=learning_rate)
         return self.model.read_shared() - shared
+
+    def train_alone(self, schedule: Schedule, rounds: int) -> None:
+        for number in range(1, rounds + 1):
+            self.train(steps=schedule.local_steps, learning_rate=schedule.rate(number, rounds))
 
     def train(self, *, steps: int, learning_rate: float) -> None:
         self.model.train()
@@ -76,18 +100,24 @@ class Trainer:
         courses = examples.timeline.course[sample.enrolments]
         slots = sometimes_hidden(self._slot_table[courses], uniform(len(learners)))
         inputs = examples.timeline.inputs(sample.enrolments, sample.cutoffs, slots)
+        if width := self.model.noise_width:
+            # Were these draws predictable, one more learner would shift every other learner's.
+            noise = self._randomness.normal(len(learners) * width).float().view(-1, width)
+            inputs = inputs._replace(noise=noise)
         return inputs.to(self.model.device), torch.from_numpy(sample.labels).to(self.model.device)
 
     def snapshot(self) -> dict[str, torch.Tensor]:
-        """The parameters and their momentum."""
+        """The parameters and the optimiser's state."""
         tensors = dict(self.model.state_dict())
         for name, parameter in self.model.named_parameters():
-            if (momentum := self._optimizer.state[parameter].get("momentum_buffer")) is not None:
-                tensors[f"momentum.{name}"] = momentum
+            for kind, key in _STATE.items():
+                if (kept := self._optimizer.state[parameter].get(key)) is not None:
+                    tensors[f"{kind}.{name}"] = kept
         return tensors
 
     def restore(self, tensors: dict[str, torch.Tensor]) -> None:
         self.model.load_state_dict({name: tensors[name] for name in self.model.state_dict()})
         for name, parameter in self.model.named_parameters():
-            if (momentum := tensors.get(f"momentum.{name}")) is not None:
-                self._optimizer.state[parameter]["momentum_buffer"] = momentum.to(parameter.device)
+            for kind, key in _STATE.items():
+                if (kept := tensors.get(f"{kind}.{name}")) is not None:
+                    self._optimizer.state[parameter][key] = kept.to(parameter.device)

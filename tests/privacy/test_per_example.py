@@ -67,7 +67,7 @@ def test_one_example_stays_within_the_bound_under_the_largest_shared_layer(seed)
     signs = torch.randn(len(model.read_shared())).sign()
     model.write_shared((PARAMETER_BOUND * signs).numpy())
     for row in range(4):
-        one = Inputs(*(part[row : row + 1] for part in inputs))
+        one = inputs.take(slice(row, row + 1))
         sums = [clipped_sum(model, one, label).norm() for label in (labels[:1], 1 - labels[:1])]
         assert max(sums) == pytest.approx(1, abs=1e-4)
 
