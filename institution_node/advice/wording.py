@@ -38,7 +38,8 @@ def explained(table: pl.DataFrame, own: Habits, usual: Habits, chosen: Ints) -> 
         (SILENCE, own.silent <= usual.silent.clip(1)),
     ):
         fact = words[ASPECTS.index(aspect)]
-        relief = "Keeping up: " + fact.str.head(1).str.to_lowercase() + fact.str.slice(1)
+        kindly = fact.str.to_lowercase().str.replace(r"nothing for (\d+ days)", "seen ${1} ago")
+        relief = "Keeping up: " + kindly
         given = (shown >= 0).sum(1)
         rows = (given < 2) & (shown != ASPECTS.index(aspect)).all(1)
         shown[rows, given[rows]] = len(words)
