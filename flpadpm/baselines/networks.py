@@ -46,6 +46,7 @@ class Baseline(DropoutModel):
         return logits
 
     def losses(self, inputs: Inputs, labels: Tensor) -> Tensor:
+        losses: Tensor
         if self._hinge:
             losses = (1 - (2 * labels - 1) * self(inputs)).relu().square()
         else:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib import cycler
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
@@ -20,7 +19,7 @@ def roc_curves(outcomes: Mapping[str, Sequence[Outcome]]) -> Figure:
     """Each curve is the mean over the folds."""
     figure = Figure(figsize=(5.5, 5), layout="constrained")
     axes, rates = figure.subplots(), np.linspace(0, 1, 401)
-    axes.set_prop_cycle(cycler(linestyle=["-", "--"]) * cycler(color=_COLOURS))
+    axes.set_prop_cycle(color=_COLOURS * 2, linestyle=["-"] * 7 + ["--"] * 7)
     for name, folds in outcomes.items():
         curves = [np.interp(rates, *roc_curve(one["labels"], one["risks"])[:2]) for one in folds]
         axes.plot(rates, np.mean(curves, 0), label=name, linewidth=1.2)
@@ -48,7 +47,8 @@ def maps(
     for number, (title, placed) in enumerate(points.items(), 1):
         axes = figure.add_subplot(rows, columns, number, title=title, xticks=[], yticks=[])
         for course, colour, marker in zip(np.unique(courses), _COLOURS, _MARKERS, strict=False):
-            axes.scatter(*placed[courses == course].T, s=9, c=colour, marker=marker, alpha=0.7)
+            across, up = placed[courses == course].T
+            axes.scatter(across, up, s=9, c=colour, marker=marker, alpha=0.7)
     labels = [names[int(course)][:32] for course in np.unique(courses)]
     key = figure.legend(
         axes.collections, labels, loc="outside lower center", ncols=3, frameon=False, markerscale=2

@@ -28,7 +28,8 @@ def measures(outcome: Outcome) -> dict[str, float]:
 
 def summary(outcomes: Sequence[Outcome], names: Sequence[str]) -> dict[str, float]:
     """The mean of each named measure, and its standard deviation as `NAME sd`."""
-    every, row = [measures(outcome) for outcome in outcomes], {}
+    every = [measures(outcome) for outcome in outcomes]
+    row: dict[str, float] = {}
     for name in names:
         values = [one[name] for one in every]
         row |= {name: float(np.mean(values)), f"{name} sd": float(np.std(values, ddof=1))}

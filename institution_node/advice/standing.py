@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from institution_node.examples.timeline import Timeline
+from institution_node.examples.timeline import GONE_DAYS, Timeline
 from institution_node.examples.working_days import Ints
 
 REACHABLE, NEVER_STARTED, LONG_GONE, WITHDRAWN = (
@@ -12,7 +12,6 @@ REACHABLE, NEVER_STARTED, LONG_GONE, WITHDRAWN = (
     "long gone",
     "withdrawn",
 )
-GONE_DAYS = 14
 _UNSEEN_DAYS = 7  # An export that lacks more of a course's start cannot tell who never came.
 
 

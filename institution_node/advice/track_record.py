@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 
 from institution_node.advice.change import WEEK
-from institution_node.advice.standing import GONE_DAYS
 from institution_node.examples.holdout import hold_out
 from institution_node.examples.labelled import Examples
-from institution_node.examples.timeline import Timeline
+from institution_node.examples.timeline import GONE_DAYS, Timeline
 from institution_node.scoring.local_model import LocalModel
 from institution_node.scoring.metrics import Floats
 

@@ -12,6 +12,7 @@ from models.dropout_model import Inputs
 
 # More events of one type in a day than this come from a script, and count as this many.
 MAX_DAILY_COUNT = 1000
+GONE_DAYS = 14  # After so long a silence a learner is hard to reach.
 
 
 class Timeline:

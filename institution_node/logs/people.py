@@ -22,7 +22,6 @@ logger = logging.getLogger(__name__)
 DETAILS = ("name", "contact", "tutor")
 NOBODY = pl.DataFrame(schema=dict.fromkeys(("learner", *DETAILS), pl.String))
 
-_FORMAT = "not read: people"
 _SYNONYMS = {
     "name": "full_name student_name learner_name display_name",
     "first_name": "given_name forename",
@@ -34,7 +33,7 @@ _SYNONYMS = {
 
 def load_people(folder: Path, logs: Logs, *, need_tutors: bool = False) -> pl.DataFrame:
     """Give `learner`, as the logs spell it, with `name`, `contact` and `tutor`."""
-    names = {report.name for report in logs.files if report.format == _FORMAT}
+    names = {report.name for report in logs.files if report.format == plain.PEOPLE}
     people = _read(folder, names, logs.enrolments.select("learner").unique()) if names else NOBODY
     if need_tutors and not people["tutor"].count():
         raise BadInput(
@@ -48,7 +47,7 @@ def _read(folder: Path, names: set[str], known: pl.DataFrame) -> pl.DataFrame:
     settings = load_settings(folder)
     sources, _ = find_sources(folder, settings)
     details = {column: [column, *others.split()] for column, others in _SYNONYMS.items()}
-    headings = {**plain._headings(settings, ["learner"]), **details}
+    headings = {**plain.headings_for(settings, ["learner"]), **details}
     tables = [source.table(headings) for source in sources if source.name in names]
     # A workbook may have a sheet of notes beside the table.
     tables = [table for table in tables if table.columns or not table.source.sheet] or tables
@@ -100,16 +99,16 @@ def _with_log_ids(
 ) -> pl.DataFrame:
     """As on a roster, a learner may be listed by Open edX user name or by xAPI address."""
     learner, table = pl.col("learner"), Reading(source, "people", lists={"roster": rows})
-    if len(machine_logs._names(table, settings)):
+    if len(machine_logs.user_names(table, settings)):
         accounts = open_edx.user_ids([*filter(open_edx.recognises, sources)])
-        if machine_logs._heading(table, settings) is None:
+        if machine_logs.id_heading(table, settings) is None:
             others = accounts.filter(pl.col("username") != pl.col("user_id"))["username"]
             refuse(
                 rows.filter(learner.str.contains(r"^\d+$") & learner.is_in(others.implode())),
                 "the logs have this number as a user name, so it could mean either of two people. "
                 "Head the column `user_id` or `username`.",
             )
-        ids = dict(machine_logs._user_ids(table, accounts, settings).rows())
+        ids = dict(machine_logs.ids_of_names(table, accounts, settings).rows())
         rows = rows.with_columns(learner.replace(ids))
     is_known = learner.is_in(known["learner"].implode())
     return rows.with_columns(

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import polars as pl
 
-Block, Result = TypeVar("Block"), TypeVar("Result")
+Block = TypeVar("Block")
+Result = TypeVar("Result")
 
 _MAX_THREADS = 4
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from institution_node.examples.holdout import hold_out
 from institution_node.examples.labelled import Examples, Sample
-from institution_node.examples.timeline import Timeline
+from institution_node.examples.timeline import GONE_DAYS, Timeline
 from institution_node.examples.working_days import Ints
 from institution_node.scoring import metrics
 from institution_node.scoring.alone import trained_alone
@@ -18,7 +18,6 @@ from presentation.failure import BadInput
 
 DAYS = (7, 10, 14, 20, 30, 60, 90, 120, 180, 240)
 _MAX_EXAMPLES = 30_000
-_REACHABLE_DAYS = 14
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ def evaluate(model: LocalModel, timeline: Timeline) -> dict[str, Any]:
         },
         "overall": scored.measures(),
         "reachable": scored.take(
-            ~timeline.silent_before(enrolments, cutoffs, _REACHABLE_DAYS)
+            ~timeline.silent_before(enrolments, cutoffs, GONE_DAYS)
         ).measures(),
         "new_course": Scored(scored.labels, scored.learners, as_new).measures(),
         "calibration": metrics.reliability(scored.labels, risks),

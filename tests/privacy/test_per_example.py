@@ -99,10 +99,12 @@ def test_one_more_example_changes_no_other_even_with_every_relu_on_its_edge(seed
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("size", [64, 320])
-def test_an_examples_gradient_is_the_same_to_the_bit_wherever_it_stands(size, device):
+@pytest.mark.parametrize("name", ["flpadpm-paper", "mfcn-vib", "dpm-mts"])
+def test_an_examples_gradient_is_the_same_to_the_bit_wherever_it_stands(name, size, device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no GPU")
-    model, (inputs, labels) = build("flpadpm-paper", course_slots=4, seed=0), random_batch(size + 9)
+    model, (inputs, labels) = build(name, course_slots=4, seed=0), random_batch(size + 9)
+    inputs = inputs._replace(noise=torch.randn(size + 9, model.noise_width))
     model, inputs, labels = model.to(device), inputs.to(device), labels.to(device)
     norms = clip_and_sum(model, inputs, labels, bound=1, size=size)
     for rows in (torch.randperm(size + 9), torch.arange(1, 4), (inputs.slots == 2).nonzero()[:, 0]):

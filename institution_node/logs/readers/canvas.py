@@ -28,7 +28,7 @@ _POLLING = r"#(ping|backup|activity_stream\w*)$|quiz_submission_events|^page_vie
 
 # The first table whose marks a file has. `a|b` is either column, and `!a` is the lack of one.
 _MARKS = {
-    "web_logs": "web_application_controller",
+    "web_logs": "web_application_controller|web_application_action",
     "enrollments": "user_id type workflow_state course_id|course_section_id",
     "course_sections": "id course_id default_section|nonxlist_course_id|accepting_enrollments",
     "courses": "id workflow_state enrollment_term_id !course_id",
@@ -94,7 +94,7 @@ def _table_name(source: Source) -> str | None:
 def _events(source: Source, members: pl.DataFrame, settings: Settings) -> Iterator[pl.DataFrame]:
     table = dumps.table(source, _COLUMNS)
     # JSON has no key for a null, and a file may open with requests that have no user or course.
-    table.require(*(_NEEDED if table.header.row else _NEEDED[:1]))
+    table.require(*(_NEEDED if table.header.row else ("timestamp", "web_application_controller")))
     types, repeats = vocabulary(ACTIONS, settings), dumps.Repeats()
     controller = pl.col("web_application_controller")
     request = {

@@ -42,7 +42,7 @@ def read(sources: Sequence[Source], settings: Settings) -> Iterator[Reading]:
     logs = [*xapi.readings(found[xapi], settings), *caliper.readings(found[caliper], settings)]
     yield from (*tracking, *logs)
     for table in tables:
-        aliases = pl.concat([_user_ids(table, by_name, settings), _digests(table, logs, mixed)])
+        aliases = pl.concat([ids_of_names(table, by_name, settings), _digests(table, logs, mixed)])
         if aliases.height:
             yield _renamed(table, aliases, mixed)
 
@@ -60,7 +60,7 @@ def _listed(table: Reading) -> pl.Series:
     return cells.ids(next(rows), table.source.place).drop_nulls().unique()
 
 
-def _heading(table: Reading, settings: Settings) -> str | None:
+def id_heading(table: Reading, settings: Settings) -> str | None:
     """Tell whether a table's heading says that it lists `names` or `ids`."""
     own = settings.columns.get("learner", "learner")
     seen = table.source.table({"own": [own], "ids": ["user_id"], "names": ["username"]}).columns
@@ -68,9 +68,9 @@ def _heading(table: Reading, settings: Settings) -> str | None:
     return next((kind for kind in ("ids", "names") if seen.get(kind, -1) == chosen), None)
 
 
-def _names(table: Reading, settings: Settings) -> pl.Series:
+def user_names(table: Reading, settings: Settings) -> pl.Series:
     listed = _listed(table)
-    if _heading(table, settings) == "names":
+    if id_heading(table, settings) == "names":
         return listed
     return listed.filter(~listed.str.contains(r"^\d+$"))
 
@@ -79,13 +79,13 @@ def _tracking_logs(
     sources: Sequence[Source], tables: Sequence[Reading], settings: Settings
 ) -> tuple[pl.DataFrame, list[Reading]]:
     """Give the logs' user names, if a table needs them, and the logs' readings."""
-    with_names = [table for table in tables if len(_names(table, settings))]
+    with_names = [table for table in tables if len(user_names(table, settings))]
     pairs = open_edx.user_ids(sources if with_names else [])
-    unclear = [table for table in tables if _heading(table, settings) is None]
+    unclear = [table for table in tables if id_heading(table, settings) is None]
     doubtful = {n: t.source.place for t in unclear for n in _listed(t) if n.isdigit()}
     enrolling = [t for t in with_names if "excluded" not in t.lists]
     strangers = any(
-        _user_ids(t, pairs, settings)["alias"].n_unique() < len(_names(t, settings))
+        ids_of_names(t, pairs, settings)["alias"].n_unique() < len(user_names(t, settings))
         for t in enrolling
     )
     accounts = open_edx.Accounts(doubtful, pairs["user_id"] if strangers else None)
@@ -95,8 +95,8 @@ def _tracking_logs(
     return pairs, [replace(reading, depends_on=depends_on) for reading in readings]
 
 
-def _user_ids(table: Reading, pairs: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    names = _names(table, settings).to_frame("alias")
+def ids_of_names(table: Reading, pairs: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    names = user_names(table, settings).to_frame("alias")
     matched = names.join(pairs, left_on=loosely("alias"), right_on=loosely("username"))
     return matched.select("alias", id="user_id").sort(pl.all())
 

@@ -11,6 +11,8 @@ from institution_node.logs.reading import Kind, Reading
 from institution_node.logs.source import Headings, Source, Table
 from institution_node.settings import Settings
 
+PEOPLE = "not read: people"  # until a list is written
+
 _SYNONYMS = {
     "learner": "learner_id student_id student user_id user username id_student student_number",
     "course": "course_id course_code module module_code module_id",
@@ -46,27 +48,27 @@ def read_opt_outs(sources: Sequence[Source], settings: Settings) -> Iterator[Rea
     for source in sources:
         names = (source.path.name, source.sheet or "")
         mentioned = any(map(OPT_OUTS.search, names))
-        table = source.table(_headings(settings, _ACTIVITY))
+        table = source.table(headings_for(settings, _ACTIVITY))
         if any(map(OPT_OUTS.match, names)) or (mentioned and not table.has(*_ACTIVITY)):
             yield _list(source, "excluded", settings)
 
 
 def read(sources: Sequence[Source], settings: Settings) -> Iterator[Reading]:
     for source in sources:
-        table = source.table(_headings(settings, tuple(_SYNONYMS)))
+        table = source.table(headings_for(settings, tuple(_SYNONYMS)))
         if table.has(*_ACTIVITY):
             yield _activity(source, settings)
         elif table.has("learner", "risk"):
             yield Reading(source, "not read: predictions")
         elif source.words[:1] == ["people"] or (source.sheet or "").casefold() == "people":
-            yield Reading(source, "not read: people")
+            yield Reading(source, PEOPLE)
         elif kind := _kind(table):
             yield _list(source, kind, settings)
         elif sum(map(table.has, _ACTIVITY)) == len(_ACTIVITY) - 1:
             table.require(*_ACTIVITY)
 
 
-def _headings(settings: Settings, columns: Sequence[str]) -> Headings:
+def headings_for(settings: Settings, columns: Sequence[str]) -> Headings:
     own = {str(column): [heading] for column, heading in settings.columns.items()}
     return {c: [*own.get(c, []), c, *_SYNONYMS[c].split()] for c in columns}
 
@@ -93,18 +95,18 @@ def _kind(table: Table) -> Kind | None:
 
 
 def _list(source: Source, kind: Kind, settings: Settings) -> Reading:
-    table = source.table(_headings(settings, COLUMNS[kind]))
+    table = source.table(headings_for(settings, COLUMNS[kind]))
     table.require(*REQUIRED[kind])
     lists = {kind: table.read()}
     if kind == "outcomes":  # one table may serve as the roster too
-        roster = source.table(_headings(settings, COLUMNS["roster"]))
+        roster = source.table(headings_for(settings, COLUMNS["roster"]))
         if len(roster.columns) > len(REQUIRED["roster"]):
             lists["roster"] = roster.read()
     return Reading(source, kind, lists=lists)
 
 
 def _activity(source: Source, settings: Settings) -> Reading:
-    headings = dict(_headings(settings, (*_ACTIVITY, "count", "date")))
+    headings = dict(headings_for(settings, (*_ACTIVITY, "count", "date")))
     table = source.table(headings)
     if table.columns.get("date") == table.columns["time"]:
         del headings["date"]

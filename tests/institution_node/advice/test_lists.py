@@ -160,6 +160,18 @@ def test_tutors_with_like_names_never_share_a_file(college, tmp_path):
     assert [pl.read_csv(path)["tutor"].n_unique() for path in files] == [1] * 6
 
 
+def test_an_earlier_list_goes_once_its_course_has_ended_and_no_other_file_does(college, tmp_path):
+    data = shutil.copytree(college, tmp_path / "data")
+    predict(data, tmp_path / "list.csv", by="course")
+    write(data, courses=[("maths", on(0), on(99), None), ("art", on(0), on(50), None)])
+    (tmp_path / "list-no-course.csv").write_text("the user's own")
+    predict(data, tmp_path / "list.csv", by="course")
+    assert {path.name for path in tmp_path.glob("*.csv")} == {
+        "list-maths.csv",
+        "list-no-course.csv",
+    }
+
+
 def test_a_list_saved_in_the_data_folder_is_not_read_as_activity(college, tmp_path):
     data = shutil.copytree(college, tmp_path / "data")
     predict(data, tmp_path / "list.csv")

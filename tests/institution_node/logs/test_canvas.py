@@ -154,6 +154,10 @@ def test_what_is_missing_or_rounded_is_named(tmp_path):
     assert "Add Canvas's enrollments table" in refusal(tmp_path, logs)
     roster = tsv(flat(ENROLMENTS))
     assert "stored as numbers" in refusal(tmp_path, {"e.tsv": roster.replace(ANN, "2.107E+17")})
+    renamed = logs["logs.tsv"].replace("web_application_controller", "handler")
+    assert "no `web_application_controller`" in refusal(
+        tmp_path, {"e.tsv": roster, "logs.tsv": renamed}
+    )
     by_section = roster.replace("course_id", "course_section_id")
     assert "course_sections table" in refusal(tmp_path, {"e.tsv": by_section})
     undated = roster.replace("2020-01-01T09:00:00.000Z", "soon")

@@ -15,6 +15,7 @@ from institution_node.policy import Refusal
 from institution_node.state import open_state
 from institution_node.tensor_file import load_tensors
 from institution_node.training.run_training import CHECKPOINT, _Checkpoint
+from models.assembly import build
 from presentation.failure import Failure
 from privacy.ledger import Ledger
 from tests.institution_node.nodes import SHARED, node_of, run_of, train_all
@@ -189,3 +190,23 @@ def test_without_dp_a_node_with_no_examples_sends_no_zeros(state, logs):
     node = node_of(state, logs, dp=False)
     node.join(run_of("one", label=LABEL_INACTIVITY, horizon_days=365))
     assert node.train(1, SHARED) is None
+
+
+@pytest.mark.parametrize("model", ["mfcn-vib", "dpm-mts"])
+def test_a_convolutional_model_is_noised_throughout_and_resumes_with_its_optimiser(
+    state, logs, model
+):
+    node, run, fresh = (
+        node_of(state, logs),
+        run_of("one", model=model),
+        build(model, course_slots=1, seed=0),
+    )
+    node.join(run)
+    assert node.train(1, fresh.read_shared()).astype(bool).mean() > 0.99
+    before = node._training._trainer.snapshot()
+    assert all(not before[name].equal(start) for name, start in fresh.state_dict().items())
+    (node := node_of(state, logs)).join(run)
+    after = node._training._trainer.snapshot()
+    assert len(after) == 4 * len(fresh.state_dict())
+    assert all(after[name].equal(before[name]) for name in before)
+    assert np.isfinite(node.train(2, fresh.read_shared())).all()
