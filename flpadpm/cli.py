@@ -7,12 +7,14 @@ from typing import Annotated
 import typer
 
 from flpadpm.experiments.effort import PUBLISHED, effort_for
+from flpadpm.studies import cli as study
 from models.catalogue import DEFAULT_MODEL, SCHEDULES
 from presentation import command
 from presentation.command import JsonFlag
 from presentation.terminal import print_json, print_table, say
 
 app = command.new_app("Try federated dropout prediction on one machine.")
+app.add_typer(study.app, name="study")
 
 Institutions = Annotated[
     int | None,

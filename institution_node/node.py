@@ -6,14 +6,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from flpadpm_proto.federation_pb2 import LABEL_OUTCOME, Declaration, Guarantee, Plan, Run
+from flpadpm_proto.federation_pb2 import Declaration, Guarantee, Run
+from institution_node.approvals import Approvals
 from institution_node.examples.holdout import hash_ids, hold_out
 from institution_node.examples.labelled import Examples, Label
 from institution_node.examples.timeline import Timeline
 from institution_node.policy import Policy, Refusal
 from institution_node.scoring.local_model import FEDERATED
 from institution_node.scoring.tuning import build_local_model, federated_model, lacks_local_model
-from institution_node.training.admission import admit, readmit
+from institution_node.training.admission import admit, label_of, readmit
 from institution_node.training.run_training import RunTraining
 from models.catalogue import WITH_SUMMARY_PATH
 from privacy.audit import JOINED, AuditLog
@@ -70,17 +71,18 @@ class Node:
                 f"This node's policy asks for sums over at least {self.min_threshold} members, "
                 "and its membership folder lists fewer."
             )
-        label = _label(plan)
+        label = label_of(plan)
         offered = self._record(run, label)
         if not offered.trains and plan.model not in WITH_SUMMARY_PATH:
             raise Refusal(f"This node would not train, and {plan.model} cannot score untrained.")
         if record := ledger.run(run.id):
             readmit(ledger, self._policy, record, offered)
-            if self._training and self._training.record.id == run.id:
-                return
-        else:
+        self._check_approved(run)
+        if record is None:
             candidates = Examples(self._timeline, label, self._holdout.training & offered.trains)
             record = admit(ledger, self._policy, offered, plan, self._hashes[candidates.enrolments])
+        elif self._training and self._training.record.id == run.id:
+            return
         self._audit.record(JOINED, run=run.id, plan=record.plan, policy=self._policy.model_dump())
         admitted = np.isin(self._hashes, ledger.learners(run.id))
         examples = Examples(self._timeline, label, admitted)
@@ -89,7 +91,9 @@ class Node:
         self._training = RunTraining(record, plan, examples, ledger, self._device)
 
     def train(self, round_number: int, shared: NDArray[np.float32]) -> NDArray[np.float32] | None:
-        return self._joined().train(round_number, shared) if self._trains else None
+        training = self._joined()
+        self._check_approved(Run(id=training.record.id, plan=training.plan))  # It can be withdrawn.
+        return training.train(round_number, shared) if self._trains else None
 
     def finish(self, shared: NDArray[np.float32]) -> None:
         training = self._joined()
@@ -113,6 +117,10 @@ class Node:
     def has_finished(self, run_id: str) -> bool:
         return self._ledger.has_finished(run_id)
 
+    def _check_approved(self, run: Run) -> None:
+        if self._policy.require_approval:
+            Approvals(self._state).claim(run, self._policy)
+
     def _joined(self) -> RunTraining:
         if self._training is None:
             raise Refusal("This node has joined no run.")
@@ -130,9 +138,3 @@ class Node:
             budget=None,
             joined=now(),
         )
-
-
-def _label(plan: Plan) -> Label:
-    return (
-        Label("outcome") if plan.label == LABEL_OUTCOME else Label("inactivity", plan.horizon_days)
-    )

@@ -15,6 +15,13 @@ MAX_STEPS = 100_000
 MAX_HORIZON_DAYS = 365
 MAX_LEARNING_RATE = 100.0
 
+LIMITS = {"epsilon", "delta", "lifetime_epsilon"}
+Limits = dict[str, float] | None  # None where DP-SGD is off
+
+
+def is_weaker(limits: Limits, *, than: Limits) -> bool:
+    return than is not None and (limits is None or any(limits[key] > than[key] for key in LIMITS))
+
 
 class Refusal(Exception):
     """The node's policy does not allow this run. The message goes to the coordinator too."""
@@ -31,7 +38,12 @@ class Policy(BaseModel):
     delta: float = Field(default=1e-6, ge=1e-9, le=1e-3)
     min_threshold: int = Field(default=3, ge=3)
     require_peer_dp: bool = False
+    require_approval: bool = False
     models: tuple[str, ...] = tuple(SCHEDULES)
+
+    @property
+    def limits(self) -> Limits:
+        return self.model_dump(include=LIMITS) if self.dp else None
 
     @field_validator("models")
     @classmethod
@@ -80,3 +92,10 @@ class Policy(BaseModel):
                 raise Refusal(
                     f"The plan's {what} is {value:,}, and a node accepts {lowest} to {highest:,}."
                 )
+
+    def check_ahead(self, plan: "Plan") -> None:
+        """The same check, for a command that is asked about a run before there is one."""
+        try:
+            self.check(plan)
+        except Refusal as refusal:
+            raise BadInput(f"The node would refuse this run. {refusal}") from None

@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from flpadpm_proto.federation_pb2 import LABEL_OUTCOME, Plan
+from flpadpm_proto.federation_pb2 import LABEL_INACTIVITY, LABEL_OUTCOME, Plan
 from institution_node.examples.holdout import hash_ids, hold_out
 from institution_node.examples.labelled import Examples
-from institution_node.examples.readiness import own_label
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
-from institution_node.policy import Refusal
+from institution_node.policy import Policy
 from institution_node.settings import load_settings
 from institution_node.state import has_state
-from institution_node.training.admission import budget_for, within_cap
+from institution_node.training.admission import budget_for, label_of, within_cap
 from models.catalogue import DEFAULT_HORIZON_DAYS, SCHEDULES
-from presentation.failure import BadInput
 from privacy.dp_sgd import MIN_LEARNERS
 from privacy.ledger import Ledger, RunRecord, now
 from privacy.report import guarantees
@@ -31,9 +29,8 @@ def preview(
     local_steps: int | None,
     epsilon: float | None,
 ) -> dict[str, Any]:
-    """The most that the run could cost, with every repeated round that it is allowed."""
-    settings = load_settings(data)
-    policy = settings.privacy.overridden(epsilon=epsilon, no_dp=False)
+    """The cost of a run on the node's own kind of label."""
+    policy = load_settings(data).privacy.overridden(epsilon=epsilon, no_dp=False)
     steps = local_steps or (SCHEDULES[model].local_steps if model in SCHEDULES else 1)
     plan = Plan(
         model=model,
@@ -42,30 +39,35 @@ def preview(
         label=LABEL_OUTCOME,
         horizon_days=DEFAULT_HORIZON_DAYS,
     )
-    try:
-        policy.check(plan)
-    except Refusal as refusal:
-        raise BadInput(f"The node would refuse this run. {refusal}") from None
+    policy.check_ahead(plan)
+    timeline = Timeline(load_logs(data))
+    if not timeline.logs.has_outcomes:
+        plan.label = LABEL_INACTIVITY
+    return cost(plan, policy, timeline, state)
 
+
+def cost(plan: Plan, policy: Policy, timeline: Timeline, state: Path) -> dict[str, Any]:
+    """The most that the run could cost, with every repeated round that it is allowed."""
     ledger = Ledger(state) if has_state(state) else None
     earlier = ledger.entries() if ledger else []
-    timeline = Timeline(load_logs(data, settings))
     ids = timeline.logs.enrolments["learner"]
-    trained = Examples(timeline, own_label(timeline), hold_out(ids).training).enrolments
+    trained = Examples(timeline, label_of(plan), hold_out(ids).training).enrolments
     candidates = np.unique(hash_ids(ids.gather(trained), key=ledger.key if ledger else b""))
     learners = candidates[within_cap(earlier, policy, candidates)]
-    budget = (
-        budget_for(earlier, policy, plan, max(len(learners), MIN_LEARNERS)) if policy.dp else None
-    )
+    trains = timeline.logs.has_outcomes or plan.label == LABEL_INACTIVITY
+    budget, steps = None, plan.rounds * plan.local_steps * trains
+    if policy.dp and trains:
+        budget = budget_for(earlier, policy, plan, max(len(learners), MIN_LEARNERS))
+        steps = budget.calibration.training.steps
     run = RunRecord(
         id="planned",
-        plan={"model": model, "rounds": rounds, "local_steps": steps},
+        plan={"model": plan.model, "rounds": plan.rounds, "local_steps": plan.local_steps},
         coordinator="",
         inferred=timeline.logs.inferred,
-        trains=True,
+        trains=trains,
         budget=budget,
         joined=now(),
-        steps=budget.calibration.training.steps if budget else rounds * steps,
+        steps=steps,
     )
     after = guarantees(
         [*earlier, (run, learners)],

@@ -6,14 +6,21 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from flpadpm_proto.federation_pb2 import Plan
-from institution_node.policy import Policy, Refusal
+from flpadpm_proto.federation_pb2 import LABEL_OUTCOME, Plan
+from institution_node.examples.labelled import Label
+from institution_node.policy import LIMITS, Policy, Refusal, is_weaker
 from privacy import dp_sgd
 from privacy.ledger import Budget, Entry, Hashes, Ledger, RunRecord
 from privacy.randomness import Randomness
 from privacy.spending import can_afford, lifetime_order
 
 log = logging.getLogger(__name__)
+
+
+def label_of(plan: Plan) -> Label:
+    return (
+        Label("outcome") if plan.label == LABEL_OUTCOME else Label("inactivity", plan.horizon_days)
+    )
 
 
 def within_cap(earlier: Sequence[Entry], policy: Policy, learners: Hashes) -> NDArray[np.bool_]:
@@ -75,10 +82,8 @@ def readmit(ledger: Ledger, policy: Policy, stored: RunRecord, offered: RunRecor
     # A later run's learners were chosen on what the earlier ones had spent by then.
     if stored.id != ledger.runs()[-1].id:
         raise Refusal(f"This node has joined another run since {stored.id}.")
-    budget = stored.budget
-    limits = ("epsilon", "delta", "lifetime_epsilon")
-    weaker = budget is None or any(getattr(budget, key) > getattr(policy, key) for key in limits)
-    if weaker and policy.dp and stored.trains and offered.trains:
+    limits = stored.budget.model_dump(include=LIMITS) if stored.budget else None
+    if is_weaker(limits, than=policy.limits) and stored.trains and offered.trains:
         raise Refusal(
             f"Run {stored.id} began under a weaker privacy policy than this node has now. "
             "Start a new run, or restore the policy."

@@ -1,0 +1,1 @@
+"""Study approval through PySyft. No part of training imports this package."""
