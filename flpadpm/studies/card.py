@@ -8,7 +8,7 @@ from flpadpm.studies.syft_folder import SyftFolder
 from flpadpm.synthetic import synthetic_logs
 from models.catalogue import ACTIONS
 
-_MOCK_LEARNERS = 2000
+_MOCK_LEARNERS = 1000
 _SUMMARY = "Learners' activity, for federated early warning of dropout. The mock is synthetic."
 _CARD = f"""\
 # Learners' activity

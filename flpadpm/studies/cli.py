@@ -79,7 +79,7 @@ def request(
 
 @app.command()
 def status(syft: Syft, email: Email, as_json: JsonFlag = False) -> None:
-    """Coordinator: show the stewards' answers, and the deposited guarantees."""
+    """Coordinator: show the answers, and the deposited guarantees."""
     folder = _folder(syft, email)
     from flpadpm.studies import requesting
 
@@ -136,7 +136,7 @@ def reject(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Steward: reject a plan, or withdraw its approval, even during its run."""
+    """Steward: reject a plan, or withdraw its approval."""
     studies = _steward(syft, email, data, state).reject(digest, reason)
     (print_json if as_json else wording.show_rejections)(studies)
 
@@ -145,7 +145,7 @@ def reject(
 def deposit(
     syft: Syft, email: Email, data: Data, state: State = None, as_json: JsonFlag = False
 ) -> None:
-    """Steward: deposit each ended run's guarantee as its request's result."""
+    """Steward: deposit the guarantee of each run that has ended."""
     (print_json if as_json else wording.show_deposits)(_steward(syft, email, data, state).deposit())
 
 
