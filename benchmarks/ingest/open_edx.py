@@ -1,6 +1,6 @@
 """Time `load_logs` on a synthetic Open edX tracking log, beside a `json.loads` loop.
 
-    python benchmarks/ingest/open_edx.py [--lines 1000000] [--repeats 3]
+    python -m benchmarks.ingest.open_edx [--lines 1000000] [--repeats 3]
 
 Each is timed in a process of its own, after its imports, and both must give the same counts.
 """
@@ -8,16 +8,13 @@ Each is timed in a process of its own, after its imports, and both must give the
 import argparse
 import json
 import random
-import resource
 import tempfile
-import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
-from multiprocessing import get_context
 from pathlib import Path
 
-from institution_node.memory import reuse_buffers
+from benchmarks.ingest.comparison import show_quickest, with_load_logs
+from benchmarks.timing import Contender, interleaved
 
 LEARNERS, COURSES, DAYS = 2000, 20, 70
 AGENT = (
@@ -102,64 +99,36 @@ def write_log(path, lines):
                 file.write(f"{prefix} logger.py:41 - {text}\n")
 
 
-def by_loop():
+def by_loop(watch, log):
     """The script that one would write instead: it does no more than this log needs."""
-
-    def count(folder):
-        counts = Counter()
-        with (folder / "tracking.log").open() as file:
-            for line in file:
-                try:
-                    event = json.loads(line[line.index("{") :])
-                except ValueError:
-                    continue
-                name, context = event["name"], event["context"]
-                kind = "access" if name.startswith("/xblock/") else TYPES.get(name)
-                if kind and (name != "problem_check" or event["event_source"] == "server"):
-                    counts[context["user_id"], context["course_id"], event["time"][:10], kind] += 1
-        return len(counts), counts.total()
-
-    return count
-
-
-def by_flpadpm():
-    from institution_node.logs.folder import load_logs
-
-    def count(folder):
-        counts = load_logs(folder).counts
-        return counts.height, counts["count"].sum()
-
-    return count
-
-
-def measure(prepare, folder):
-    reuse_buffers()  # for the peer too
-    count = prepare()
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = count(folder)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    return wall, cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10, result
+    counts = Counter()
+    with watch, Path(log).open() as file:
+        for line in file:
+            try:
+                event = json.loads(line[line.index("{") :])
+            except ValueError:
+                continue
+            name, context = event["name"], event["context"]
+            kind = "access" if name.startswith("/xblock/") else TYPES.get(name)
+            if kind and (name != "problem_check" or event["event_source"] == "server"):
+                counts[context["user_id"], context["course_id"], event["time"][:10], kind] += 1
+    yield {"counts": len(counts), "events": counts.total()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=3, help="the quickest is reported")
     options = parser.parse_args()
-    runs = {by_loop: [], by_flpadpm: []}
     with tempfile.TemporaryDirectory() as name:
         log = Path(name, "tracking.log")
         write_log(log, options.lines)
         print(f"{options.lines:,} lines, {log.stat().st_size >> 20:,} MB")
-        for prepare in list(runs) * options.repeats:
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                runs[prepare].append(pool.submit(measure, prepare, log.parent).result())
-    loop, ours = (min(results) for results in runs.values())
-    for label, (wall, cpu, peak, _) in {"json.loads loop": loop, "load_logs": ours}.items():
-        print(f"{label:16} {wall:6.2f} s wall {cpu:6.2f} s CPU {peak:5} MB at most")
-    if loop[3] != ours[3]:
-        raise SystemExit(f"The counts differ: {loop[3]} and {ours[3]}.")
-    print(f"{loop[0] / ours[0]:.1f} times as fast, and {loop[1] / ours[1]:.1f} times in CPU time")
+        contenders = {
+            "load_logs": with_load_logs(log.parent),
+            "json.loads loop": Contender("benchmarks.ingest.open_edx:by_loop", {"log": log}),
+        }
+        show_quickest(interleaved(contenders, options.repeats))
 
 
 if __name__ == "__main__":

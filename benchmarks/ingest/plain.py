@@ -6,23 +6,16 @@ Each contender runs in a process of its own, and imports are not timed.
 """
 
 import argparse
-import resource
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
-import polars as pl
 
-from institution_node.logs.folder import load_logs
-from institution_node.memory import reuse_buffers
+from benchmarks.ingest.comparison import show_quickest, with_load_logs
+from benchmarks.timing import Contender, Stopwatch, Turns, alone, interleaved
 from models.catalogue import ACTIONS
-from presentation.terminal import print_table
 
+EVENTS = 8_000_000
 # The proportions of KDD Cup 2015's training log.
 EVENTS_PER_ENROLMENT, EVENTS_PER_VISIT, COURSES = 68, 20, 39
 MIX = (0.10, 0.155, 0.38, 0.01, 0.08, 0.125, 0.15, 0)
@@ -31,6 +24,8 @@ DAYS = 100
 
 def generate(path: Path, events: int) -> None:
     """Write visits in order of time, as a platform's log has them."""
+    import polars as pl
+
     random = np.random.default_rng(0)
     enrolments, daily = max(1, events // EVENTS_PER_ENROLMENT), events // DAYS
     with path.open("wb") as file:
@@ -48,65 +43,45 @@ def generate(path: Path, events: int) -> None:
             rows.sort("time").write_csv(file, include_header=not day, datetime_format="%FT%T")
 
 
-def ours(folder: Path, cache: Path | None = None) -> Callable[[], tuple[int, int]]:
-    def load() -> tuple[int, int]:
-        counts = load_logs(folder, cache=cache).counts
-        return counts.height, int(counts["count"].sum())
-
-    return load
-
-
-def with_pandas(folder: Path) -> Callable[[], tuple[int, int]]:
+def with_pandas(watch: Stopwatch, folder: str, engine: str) -> Turns:
     """Categories and a stated time format, and none of the checks that `load_logs` makes."""
     import pandas as pd
 
-    def load() -> tuple[int, int]:
-        ids = ["learner", "course", "action"]
-        events = pd.read_csv(folder / "events.csv", dtype=dict.fromkeys(ids, "category"))
-        events["date"] = pd.to_datetime(events["time"], format="ISO8601").dt.normalize()
-        counts = events.groupby([*ids, "date"], observed=True).size()
-        return len(counts), int(counts.sum())
-
-    return load
-
-
-def measure(contender: Callable[..., Callable[[], object]], *arguments: Path) -> tuple[Any, ...]:
-    reuse_buffers()  # for the peer too
-    load = contender(*arguments)
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = load()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    return time.perf_counter() - wall, time.process_time() - cpu, peak, result
+    ids = ["learner", "course", "action"]
+    with watch:
+        path, types = Path(folder, "events.csv"), dict.fromkeys(ids, "category")
+        events = pd.read_csv(path, dtype=types, engine=engine)
+        if engine == "c":  # pyarrow has parsed the times already.
+            events["time"] = pd.to_datetime(events["time"], format="ISO8601")
+        events["date"] = events["time"].dt.normalize()
+        counts = events.groupby([*ids, "date"], observed=True, sort=False).size()
+    yield {"counts": len(counts), "events": int(counts.sum())}
 
 
-def apart(function: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
+def peers(folder: Path) -> dict[str, Contender]:
+    return {
+        f"pandas, {engine} engine": Contender(
+            "benchmarks.ingest.plain:with_pandas", {"folder": folder, "engine": engine}
+        )
+        for engine in ("c", "pyarrow")
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=8_000_000)
+    parser.add_argument("--events", type=int, default=EVENTS)
     parser.add_argument("--repeats", type=int, default=3, help="the quickest is reported")
     parser.add_argument("--no-pandas", action="store_true", help="it needs much memory")
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         folder, cache = Path(scratch, "data"), Path(scratch, "cache")
         folder.mkdir()
-        apart(generate, folder / "events.csv", options.events)
-        contenders: dict[str, tuple[object, ...]] = {"load_logs": (ours, folder)}
-        if not options.no_pandas:
-            contenders["pandas"] = (with_pandas, folder)
-        turns = [[apart(measure, *c) for c in contenders.values()] for _ in range(options.repeats)]
-        best = dict(zip(contenders, map(min, zip(*turns, strict=True)), strict=True))
+        generate(folder / "events.csv", options.events)
+        others = {} if options.no_pandas else peers(folder)
+        turns = interleaved({"load_logs": with_load_logs(folder)} | others, options.repeats)
         for name in ("load_logs, filling a cache", "load_logs, from the cache"):
-            best[name] = apart(measure, ours, folder, cache)
-    if len({result for *_, result in best.values()}) > 1:
-        raise SystemExit(f"The daily counts differ: {best}")
-    print_table(
-        ("", "Seconds", "CPU seconds", "Peak MB", "Times as long"),
-        ((name, *row[:3], row[0] / best["load_logs"][0]) for name, row in best.items()),
-    )
+            turns[name] = [alone(with_load_logs(folder, cache))]
+    show_quickest(turns)
 
 
 if __name__ == "__main__":

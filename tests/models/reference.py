@@ -2,11 +2,10 @@
 
 import torch
 from opacus.layers import DPLSTM
-from torch import nn
 
+from benchmarks.speed.stock_model import StockModel
 from models.dropout_model import Inputs
 from models.flpadpm import Flpadpm, Sizes
-from models.summaries import summarise
 
 SIZES = Sizes(channels=3, hidden=5, patterns=4, pattern_width=6)
 SLOTS = 4
@@ -53,31 +52,8 @@ def stock_parameters(ours, value=lambda parameter: parameter.data):
     }
 
 
-class Stock(nn.Module):
+class Stock(StockModel):
     def __init__(self, ours, lstm=DPLSTM):
-        super().__init__()
-        weights = stock_parameters(ours)
-        width = SIZES.pattern_width
-        self.cnn = nn.Conv1d(1, SIZES.channels, 3, padding=1)
-        self.lstm = lstm(SIZES.channels * 8, SIZES.hidden, bidirectional=True, batch_first=True)
-        for name in ("keys", "values", "embeddings"):
-            setattr(self, name, nn.Embedding(*weights[f"{name}.weight"].shape))
-        self.mlp = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, width))
-        self.hidden = nn.Linear(width + SIZES.activity_width, 2 * SIZES.hidden)
-        self.output = nn.Linear(2 * SIZES.hidden, 1)
-        self.summary = nn.Linear(weights["summary.weight"].shape[1], 1, bias=False)
-        for name, parameter in self.named_parameters():
-            parameter.data = weights.get(name, torch.zeros_like(parameter)).clone()
-            parameter.requires_grad = name in weights  # torch's LSTM has a second, idle bias.
-
-    def forward(self, inputs):
-        size, slots = len(inputs.slots), inputs.slots
-        # Days side by side with a zero between them, so that the batch stays the first axis.
-        row = nn.functional.pad(inputs.windows, (0, 1)).view(size, 1, -1)
-        s = self.cnn(row).relu().view(size, -1, 30, 9)[..., :8].transpose(1, 2).flatten(2)
-        o = self.lstm(s)[0].flatten(1)
-        w = (self.keys(slots).view(size, SIZES.patterns, -1) @ o[..., None]).softmax(1)
-        v = (self.values(slots).view(size, -1, SIZES.patterns) @ w)[..., 0]
-        p = self.mlp(torch.cat([v, self.embeddings(slots)], 1))
-        e = self.hidden(torch.cat([p, o], 1)).relu()
-        return (self.output(e) + self.summary(summarise(inputs)))[:, 0]
+        super().__init__(SLOTS, SIZES, lstm)
+        for name, weight in stock_parameters(ours).items():
+            self.get_parameter(name).data.copy_(weight)

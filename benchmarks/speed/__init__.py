@@ -1,0 +1,1 @@
+"""Our speed beside that of Flower, Opacus and pandas. See docs/speed.md."""
