@@ -37,11 +37,20 @@ class ActivityEncoder(nn.Module):
         self.cnn = ActionConv(len(ACTIONS), sizes.channels)
         self.lstm = BiLstm(sizes.channels * len(ACTIONS), sizes.hidden)
 
-    def forward(self, windows: Tensor) -> Tensor:
-        days = nn.functional.pad(windows, (0, 1), value=1.0).permute(1, 2, 0).contiguous()
-        features = self.cnn(days).relu()  # (1) S: (m, N_c n, B)
-        states: Tensor = self.lstm(features)  # (2) O: (m, 2 N_h, B)
-        return states.flatten(0, 1).T
+    def forward(self, windows: Tensor, *, fixed_shapes: bool = False) -> Tensor:
+        """(2) O: (B, m × 2 N_h). Most days are empty, and those need equation 1 only once."""
+        states: Tensor
+        if fixed_shapes:
+            states = self.lstm(self._features(windows))
+        else:
+            active = windows.sum(2) != 0
+            features = self._features(nn.functional.pad(windows[active], (0, 0, 0, 1)))
+            states = self.lstm.mostly_empty(active, features[:-1], features[-1])
+        return states.flatten(1)
+
+    def _features(self, days: Tensor) -> Tensor:
+        """(1) S: (..., N_c n)"""
+        return nn.functional.relu(self.cnn(nn.functional.pad(days, (0, 1), value=1.0)))
 
 
 class LearningPatterns(nn.Module):
@@ -95,7 +104,7 @@ class Flpadpm(DropoutModel):
         self.patterns = LearningPatterns(sizes, slots)
 
     def forward(self, inputs: Inputs) -> Tensor:
-        activity = self.encoder(inputs.windows)
+        activity = self.encoder(inputs.windows, fixed_shapes=self.fixed_shapes)
         logits: Tensor = self.decision(self.patterns(activity, inputs.slots), activity, inputs)
         return logits
 

@@ -1,7 +1,11 @@
 """Linear layers laid out for fast training: across actions, along days, and for each course."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+
+_CACHED_ROWS = 32
 
 
 class ActionConv(nn.Module):
@@ -23,9 +27,9 @@ class ActionConv(nn.Module):
         self.register_buffer("taps", taps, persistent=False)
 
     def forward(self, days: Tensor) -> Tensor:
-        """(T, actions + 1, B), each day ending in a 1 -> (T, channels × actions, B)"""
-        matrix = (self.weight @ self.taps.flatten(1)).view(-1, days.shape[1])
-        return torch.bmm(matrix.expand(len(days), -1, -1), days)
+        """(..., actions + 1), each day ending in a 1 -> (..., channels × actions)"""
+        matrix = (self.weight @ self.taps.flatten(1)).view(-1, days.shape[-1])
+        return days @ matrix.T
 
 
 class DayConv(nn.Module):
@@ -57,5 +61,44 @@ class CourseLinear(nn.Module):
 
     def forward(self, vectors: Tensor, slots: Tensor) -> Tensor:
         """(B, inputs), (B,) -> (B, outputs)"""
-        # One product for each example, so that its rounding does not depend on the others' courses.
-        return (vectors.contiguous()[:, None] @ self.weight.index_select(0, slots).mT)[:, 0]
+        products: Tensor = _BySlot.apply(self.weight, vectors, slots)  # type: ignore[no-untyped-call]
+        return products
+
+
+class _BySlot(torch.autograd.Function):
+    """Each example has a product of its own, so its rounding does not depend on the others' slots.
+
+    torch's own gradient of that would copy a matrix for each example several times.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, vectors: Tensor, slots: Tensor) -> Tensor:
+        ctx.save_for_backward(weight, vectors, slots)
+        parts = zip(vectors.split(_CACHED_ROWS), slots.split(_CACHED_ROWS), strict=True)
+        return torch.cat([(v[:, None] @ weight.index_select(0, s).mT)[:, 0] for v, s in parts])
+
+    @staticmethod
+    def backward(ctx: Any, at_output: Tensor) -> tuple[Tensor | None, Tensor, None]:
+        weight, vectors, slots = ctx.saved_tensors
+        count, outputs, _ = weight.shape
+        rows = slots[:, None] * outputs + torch.arange(outputs, device=slots.device)
+        at_input = nn.functional.embedding_bag(
+            rows,
+            weight.detach().flatten(0, 1),
+            mode="sum",
+            per_sample_weights=at_output.contiguous(),
+        )
+        wanted = ctx.needs_input_grad[0]
+        return sums_by_slot(at_output, vectors, slots, count) if wanted else None, at_input, None
+
+
+def sums_by_slot(left: Tensor, right: Tensor, slots: Tensor, count: int) -> Tensor:
+    """The sum of each slot's outer products. (B, rows), (B, columns) -> (count, rows, columns)"""
+    rows = left.shape[1]
+    bags = (slots[:, None] * rows + torch.arange(rows, device=slots.device)).flatten()
+    bags, order = bags.sort(stable=True)
+    starts = torch.searchsorted(bags, torch.arange(count * rows, device=slots.device))
+    sums = nn.functional.embedding_bag(
+        order // rows, right.detach(), starts, mode="sum", per_sample_weights=left.flatten()[order]
+    )
+    return sums.view(count, rows, -1)

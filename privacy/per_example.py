@@ -9,7 +9,7 @@ from Gram matrices can be made to cancel in float32.
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from opacus.grad_sample import GradSampleModule, register_grad_sampler
@@ -17,10 +17,12 @@ from torch import Tensor, nn
 
 from models.bilstm import Gates
 from models.dropout_model import DropoutModel, Inputs
-from models.layers import ActionConv, CourseLinear, DayConv
+from models.layers import ActionConv, CourseLinear, DayConv, sums_by_slot
 
 # A whole number of any kernel's tiles, and the most examples that stay in the cache.
-_TILE, _MAX_PASS = 64, 320
+_TILE, _MAX_PASS = 32, 288
+_CACHED_VALUES = 600_000  # of full gradients, at once
+_BATCH_AXES = {Gates: 2, DayConv: 2}  # A sampler is given its tensors with the batch first.
 
 
 def pass_size(expected_batch: float) -> int:
@@ -46,63 +48,92 @@ def clip_and_sum(
         rows = torch.arange(start, start + size, device=labels.device)
         real, rows = rows < len(labels), rows.clamp(max=len(labels) - 1)
         gradients = _gradients(model, inputs.take(rows), labels[rows])
-        norms = torch.stack([gradient.norms() for gradient in gradients]).norm(dim=0)
-        every_norm.append(norms[real])
-        weights = (bound / (norms + 1e-6)).clamp(max=1).float() * real
-        finite = norms.isfinite()
-        if not finite.all():  # A zero weight would not do: zero times infinity poisons the sum.
-            gradients, weights = [gradient.take(finite) for gradient in gradients], weights[finite]
-        for gradient in gradients:
-            gradient.add_to_sum(weights)
+        every_norm.append(_add_clipped(*gradients, bound * real.float())[real])
     return torch.cat(every_norm)
+
+
+def _add_clipped(outer: list["_Outer"], full: list["_Full"], bounds: Tensor) -> Tensor:
+    """Full gradients are made, measured and added a few examples at a time, within the cache."""
+    squares = torch.stack([gradient.squares() for gradient in outer]).sum(0)
+    weights = torch.empty_like(bounds)
+    step = 1 << max(3, (_CACHED_VALUES // sum(one.size for one in full)).bit_length() - 1)
+    for start in range(0, len(bounds), step):
+        rows = slice(start, start + step)
+        parts = [part for gradient in full for part in gradient.each(rows)]
+        norms = torch.cat([torch.linalg.vector_norm(each, dim=2) for _, each in parts])
+        norms = squares[rows].add_(norms.double().square_().sum(0)).sqrt()
+        weights[rows] = (bounds[rows] / (norms + 1e-6)).clamp_(max=1)
+        finite = _finite(norms)
+        for parameter, each in parts:
+            for total, part in zip(_total(parameter).view(len(each), -1), each, strict=True):
+                total.addmv_(part[finite].T, weights[rows][finite])
+    finite = _finite(squares)
+    for gradient in outer:
+        gradient.add_to_sum(weights, finite)
+    return squares.sqrt()
+
+
+def _finite(norms: Tensor) -> Tensor | slice:
+    """The rows to add. A zero weight would not do: zero times infinity poisons the sum."""
+    finite = norms.isfinite()
+    return slice(None) if finite.all() else finite
 
 
 @dataclass(frozen=True)
 class _Full:
-    """Each example's gradient of one parameter."""
+    """A layer whose gradient for each example comes from its Opacus sampler."""
 
-    total: Tensor
-    each: Tensor  # (B, size)
+    layer: nn.Module
+    argument: Tensor
+    at_output: Tensor
 
-    def norms(self) -> Tensor:
-        norms: Tensor = torch.linalg.vector_norm(self.each, dim=1)
-        return norms.double()
+    @property
+    def size(self) -> int:
+        return sum(parameter.numel() for parameter in self.layer.parameters())
 
-    def take(self, rows: Tensor) -> "_Full":
-        return replace(self, each=self.each[rows])
-
-    def add_to_sum(self, weights: Tensor) -> None:
-        self.total.view(-1).addmv_(self.each.T, weights)
+    def each(self, rows: slice) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each parameter, with its gradient for each of these examples. (parts, rows, size)"""
+        axis = _BATCH_AXES.get(type(self.layer), 0)
+        argument, at_output = (t.movedim(axis, 0)[rows] for t in (self.argument, self.at_output))
+        sampler = GradSampleModule.GRAD_SAMPLERS[type(self.layer)]
+        for parameter, each in sampler(self.layer, [argument], at_output).items():
+            # A parameter that is a stack of matrices may be stored matrix by matrix.
+            yield (
+                parameter,
+                each.flatten(2).transpose(0, 1) if each.dim() > 3 else each.flatten(1)[None],
+            )
 
 
 @dataclass(frozen=True)
 class _Outer:
     """Each example's gradient of a matrix, or of its slot's matrix, as two factors."""
 
-    total: Tensor
+    parameter: Tensor
     left: Tensor  # (B, outputs)
     right: Tensor  # (B, inputs)
     slots: Tensor | None = None
 
-    def norms(self) -> Tensor:
+    def squares(self) -> Tensor:
         # In float32 a tiny left factor could square to zero beside a huge right one.
-        return self.left.double().square().sum(1).mul(self.right.square().sum(1)).sqrt()
+        right = torch.linalg.vector_norm(self.right, dim=1).double()
+        squares: Tensor = self.left.double().square().sum(1) * right.square()
+        return squares
 
-    def take(self, rows: Tensor) -> "_Outer":
-        slots = None if self.slots is None else self.slots[rows]
-        return _Outer(self.total, self.left[rows], self.right[rows], slots)
-
-    def add_to_sum(self, weights: Tensor) -> None:
-        left = self.left * weights[:, None]
+    def add_to_sum(self, weights: Tensor, rows: Tensor | slice) -> None:
+        total, left, right = (
+            _total(self.parameter),
+            self.left[rows] * weights[rows, None],
+            self.right[rows],
+        )
         if self.slots is None:
-            self.total.addmm_(left.T, self.right)
-            return
-        present = self.slots.unique()
-        by_slot = (present[:, None] == self.slots)[:, None] * left.T  # (slots, outputs, B)
-        self.total.index_add_(0, present, by_slot @ self.right)
+            total.view(left.shape[1], -1).addmm_(left.T, right)
+        else:
+            total += sums_by_slot(left, right, self.slots[rows], len(total))
 
 
-def _gradients(model: DropoutModel, inputs: Inputs, labels: Tensor) -> list[_Full | _Outer]:
+def _gradients(
+    model: DropoutModel, inputs: Inputs, labels: Tensor
+) -> tuple[list[_Outer], list[_Full]]:
     layers = [m for m in model.modules() if next(m.parameters(recurse=False), None) is not None]
     calls: dict[nn.Module, tuple[list[Tensor], Tensor]] = {}
 
@@ -112,30 +143,24 @@ def _gradients(model: DropoutModel, inputs: Inputs, labels: Tensor) -> list[_Ful
         calls[layer] = [argument.detach() for argument in arguments], output
 
     with ExitStack() as hooks:
+        model.fixed_shapes = True
+        hooks.callback(setattr, model, "fixed_shapes", False)
         for layer in layers:
             hooks.enter_context(layer.register_forward_hook(record))
         loss = model.losses(inputs, labels).sum()
     at_outputs = torch.autograd.grad(loss, [calls[layer][1] for layer in layers])
-    return [
-        gradient
-        for layer, at_output in zip(layers, at_outputs, strict=True)
-        for gradient in _layer_gradients(layer, calls[layer][0], at_output)
-    ]
-
-
-def _layer_gradients(
-    layer: nn.Module, arguments: list[Tensor], at_output: Tensor
-) -> Iterator[_Full | _Outer]:
-    if isinstance(layer, CourseLinear):
-        yield _Outer(_total(layer.weight), at_output, *arguments)
-    elif isinstance(layer, nn.Linear) and at_output.dim() == 2:
-        yield _Outer(_total(layer.weight), at_output, arguments[0])
-        if layer.bias is not None:
-            yield _Full(_total(layer.bias), at_output)
-    else:
-        sampler = GradSampleModule.GRAD_SAMPLERS[type(layer)]
-        for parameter, each in sampler(layer, arguments, at_output).items():
-            yield _Full(_total(parameter), each.flatten(1))
+    outer, full = [], []
+    for layer, at_output in zip(layers, at_outputs, strict=True):
+        arguments = calls[layer][0]
+        if isinstance(layer, CourseLinear):
+            outer.append(_Outer(layer.weight, at_output, *arguments))
+        elif isinstance(layer, nn.Linear) and at_output.dim() == 2:
+            outer.append(_Outer(layer.weight, at_output, arguments[0]))
+            if layer.bias is not None:
+                outer.append(_Outer(layer.bias, at_output, at_output.new_ones(len(labels), 1)))
+        else:
+            full.append(_Full(layer, arguments[0], at_output))
+    return outer, full
 
 
 def _total(parameter: Tensor) -> Tensor:
@@ -143,29 +168,19 @@ def _total(parameter: Tensor) -> Tensor:
     return parameter.grad
 
 
-def _over_days(left: Tensor, right: Tensor) -> Tensor:
-    """(T, ..., rows, B), (T, ..., columns, B) -> (B, ..., rows, columns), summed over T"""
-
-    def by_example(days: Tensor) -> Tensor:
-        # torch transposes a plain matrix much faster than it permutes more axes.
-        ordered = days.movedim(0, -3)
-        return ordered.flatten(0, -2).T.contiguous().view(-1, *ordered.shape[:-1])
-
-    return by_example(left).mT @ by_example(right)
-
-
 @register_grad_sampler(Gates)  # type: ignore[untyped-decorator]
 def _sample_gates(layer: Gates, arguments: list[Tensor], at_output: Tensor) -> dict[Tensor, Tensor]:
-    return {layer.weight: _over_days(arguments[0], at_output)}
+    each = at_output.new_empty(2, len(at_output), *layer.weight.shape[1:])
+    for way in range(2):
+        torch.bmm(arguments[0][:, :, way].mT, at_output[:, :, way], out=each[way])
+    return {layer.weight: each.transpose(0, 1)}
 
 
 @register_grad_sampler(ActionConv)  # type: ignore[untyped-decorator]
 def _sample_conv(
     layer: ActionConv, arguments: list[Tensor], at_output: Tensor
 ) -> dict[Tensor, Tensor]:
-    of_matrix = _over_days(at_output, arguments[0]).view(
-        -1, len(layer.weight), layer.taps[0].numel()
-    )
+    of_matrix = (at_output.mT @ arguments[0]).view(-1, len(layer.weight), layer.taps[0].numel())
     return {layer.weight: of_matrix @ layer.taps.flatten(1).T}
 
 
@@ -173,5 +188,6 @@ def _sample_conv(
 def _sample_days(
     layer: DayConv, arguments: list[Tensor], at_output: Tensor
 ) -> dict[Tensor, Tensor]:
-    weight = _over_days(at_output, layer.patches(arguments[0]))
-    return {layer.weight: weight, layer.bias: at_output.sum(0).T}
+    patches, at_output = layer.patches(arguments[0].movedim(0, 2)), at_output.contiguous()
+    weight = at_output.mT @ patches.movedim(2, 0).contiguous()
+    return {layer.weight: weight, layer.bias: at_output.sum(1)}

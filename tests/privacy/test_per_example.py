@@ -53,12 +53,11 @@ def test_an_example_that_is_not_finite_is_left_out_and_spoils_no_other(poison):
 
 def test_a_gradient_whose_days_cancel_is_measured_at_its_true_size():
     layer = random_model(0).encoder.lstm.gates
-    readings = torch.ones(30, 2, layer.weight.shape[1], 1)
-    at_output = 1e4 * torch.tensor([1.0, -1.0]).repeat(15).view(30, 1, 1, 1).repeat(1, 2, 20, 1)
+    readings = torch.ones(30, 2, 1, layer.weight.shape[1])
+    at_output = 1e4 * torch.tensor([1.0, -1.0]).repeat(15).view(30, 1, 1, 1).repeat(1, 2, 1, 20)
     at_output[0] += 1
-    layer.weight.grad = torch.zeros_like(layer.weight)
-    (gradient,) = per_example._layer_gradients(layer, [readings], at_output)
-    assert gradient.norms().item() == pytest.approx(layer.weight.numel() ** 0.5)
+    ((_, each),) = per_example._Full(layer, readings, at_output).each(slice(1))
+    assert each.norm().item() == pytest.approx(layer.weight.numel() ** 0.5)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -98,7 +97,7 @@ def test_one_more_example_changes_no_other_even_with_every_relu_on_its_edge(seed
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-@pytest.mark.parametrize("size", [64, 320])
+@pytest.mark.parametrize("size", [32, 96, 288])
 @pytest.mark.parametrize("name", ["flpadpm-paper", "mfcn-vib", "dpm-mts"])
 def test_an_examples_gradient_is_the_same_to_the_bit_wherever_it_stands(name, size, device):
     if device == "cuda" and not torch.cuda.is_available():
