@@ -11,6 +11,7 @@ from institution_node.approvals import Approvals
 from institution_node.examples.holdout import hash_ids, hold_out
 from institution_node.examples.labelled import Examples, Label
 from institution_node.examples.timeline import Timeline
+from institution_node.oversight.guarantees import guarantees_of
 from institution_node.policy import Policy, Refusal
 from institution_node.scoring.local_model import FEDERATED
 from institution_node.scoring.tuning import build_local_model, federated_model, lacks_local_model
@@ -112,6 +113,7 @@ class Node:
         """Build the local model of the last run if that is still to be done, and say if it was."""
         if lacking := lacks_local_model(self._state):
             build_local_model(self._state, self._timeline, self._device)
+            guarantees_of(self._ledger, self._policy)  # so that the report is ready at once
         return lacking
 
     def has_finished(self, run_id: str) -> bool:

@@ -4,6 +4,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from institution_node.oversight.guarantees import guarantees_of
 from institution_node.policy import Policy
 from institution_node.settings import load_settings
 from privacy.audit import SENT, AuditLog
@@ -14,12 +15,7 @@ from privacy.ledger import Ledger, now
 def privacy_report(state: Path, data: Path | None) -> dict[str, Any]:
     ledger, audit = Ledger(state), AuditLog(state)
     audit.check_ledger(ledger)
-    policy = policy_in_force(ledger, data)
-    from privacy.report import guarantees  # Opacus takes seconds to import.
-
-    report = guarantees(
-        ledger.entries(), epsilon=policy.epsilon, delta=policy.delta, cap=policy.lifetime_epsilon
-    )
+    report = guarantees_of(ledger, policy_in_force(ledger, data))
     entries = audit.entries()
     for run in report["runs"]:
         run["sent"] = _sent([e for e in entries if e["event"] == SENT and e["run"] == run["id"]])

@@ -210,3 +210,18 @@ def test_a_convolutional_model_is_noised_throughout_and_resumes_with_its_optimis
     assert len(after) == 4 * len(fresh.state_dict())
     assert all(after[name].equal(before[name]) for name in before)
     assert np.isfinite(node.train(2, fresh.read_shared())).all()
+
+
+def test_kept_guarantees_never_outlive_a_step_or_an_edit(state, logs):
+    def epsilon():
+        return privacy_report(state, None)["epsilon"]
+
+    (node := node_of(state, logs)).join(run_of("one"))
+    before = epsilon()
+    node.train(1, SHARED)
+    after, kept = epsilon(), state / "guarantees.json"
+    written = kept.stat().st_mtime_ns
+    assert before < after == epsilon() and kept.stat().st_mtime_ns == written
+    for harm in (kept.read_text().replace(repr(after), "0.001"), "[", "{}", "[1, 2]"):
+        kept.write_text(harm)
+        assert epsilon() == after
