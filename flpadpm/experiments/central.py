@@ -36,10 +36,10 @@ def mfcn_vib(laboratory: Laboratory, effort: Effort, write_up: WriteUp) -> None:
     swept = {str(beta): replace(best, settings={**best.settings, "beta": beta}) for beta in _BETAS}
     validation = [replace(split, validating=True) for split in splits[:2]]
     outcomes = _cross_validate(laboratory, "The sweep of β", swept, validation)
-    rows = [{"beta": beta} | summary(outcomes[str(beta)], ["AUC"]) for beta in _BETAS]
+    rows = [{"β": beta} | summary(outcomes[str(beta)], ["AUC"]) for beta in _BETAS]
     write_up.table("beta", "The sweep of β, on validation learners", rows)
     write_up.figure(
-        "beta", "AUC against β", figures.sweep("β", {r["beta"]: r["AUC"] for r in rows})
+        "beta", "AUC against β", figures.sweep("β", {r["β"]: r["AUC"] for r in rows})
     )
     _early(laboratory, write_up, best, splits)
 

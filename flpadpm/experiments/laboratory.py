@@ -89,8 +89,13 @@ class Laboratory:
             chosen = grid[int(np.argmax(areas))]
             best.append(replace(cell, settings=chosen))
             self.trials += [
-                {"Model": cell.model, "Federated": cell.federated, **settings}
-                | {"Validation AUC": area, "Chosen": settings is chosen}
+                {
+                    "Model": cell.model,
+                    "Federated": cell.federated,
+                    "Settings": ", ".join(f"{name} {value:g}" for name, value in settings.items()),
+                    "Validation AUC": area,
+                    "Chosen": settings is chosen,
+                }
                 for settings, area in zip(grid, areas, strict=True)
             ]
         return best

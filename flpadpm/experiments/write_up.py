@@ -20,7 +20,7 @@ class WriteUp:
 
     def table(self, name: str, title: str, rows: Sequence[Row]) -> None:
         self.tables[name] = list(rows)
-        frame = pl.from_dicts(self.tables[name], infer_schema_length=None)
+        frame = pl.from_dicts(self.tables[name])
         write_frame(frame, self.report.with_name(f"{name}.csv"))
         self._sections.append(f"## {title}\n\n{markdown(rows)}")
 
@@ -41,17 +41,17 @@ def markdown(rows: Sequence[Row]) -> str:
 
 def as_text(rows: Sequence[Row]) -> tuple[list[str], list[list[str]]]:
     """A header and its cells. A column `NAME sd` joins the column `NAME`."""
-    header = [*dict.fromkeys(name for row in rows for name in row if not name.endswith(" sd"))]
+    header = [name for name in rows[0] if not name.endswith(" sd")]
     return header, [[_cell(row, name) for name in header] for row in rows]
 
 
 def _cell(row: Row, name: str) -> str:
-    value, spread = row.get(name), row.get(f"{name} sd")
-    if value is None or isinstance(value, bool):
-        return {None: "", False: "no", True: "yes"}[value]
+    value, spread = row[name], row.get(f"{name} sd")
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if not isinstance(value, float):
         return str(value)
-    if name.islower() and name not in ("t", "p"):  # a setting
-        return f"{value:g}"
-    digits = 1 if "seconds" in name else 2 if name == "t" else 4
+    if name in ("β", "t", "p"):
+        return f"{value:.3g}"
+    digits = 1 if "seconds" in name else 4
     return f"{value:.{digits}f}" + ("" if spread is None else f" ± {spread:.{digits}f}")
