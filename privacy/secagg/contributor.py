@@ -34,8 +34,8 @@ SEALED_BYTES = 2 * shamir.SHARE_BYTES + 16  # a share of the seed, one of the ma
 class Contributor:
     """Masks one update, once, under fresh keys.
 
-    After a fault it sends nothing further. Once `masked` is true, the update must not be given to
-    another contributor: the difference of two sums would expose it.
+    After a fault it sends nothing further. The update must never be given to another contributor:
+    the difference of two sums would expose it.
     """
 
     def __init__(
@@ -51,7 +51,6 @@ class Contributor:
     ) -> None:
         if update.size != context.length:
             raise ValueError(f"an update of {update.size} values for a model of {context.length}")
-        self.masked = False
         self.done = False  # it has sent its last contribution
         self._context = context
         self._identity = identity
@@ -105,9 +104,7 @@ class Contributor:
         )
 
         self._open_shares(roster, _expect(instruction, "shares").shares)
-        masked = self._mask(roster, words)
-        self.masked = True
-        instruction = yield masked
+        instruction = yield self._mask(roster, words)
 
         survivors = self._accept_survivors(roster, _expect(instruction, "survivors").survivors)
         signature = self._identity.sign(roster.survivors_statement(survivors))

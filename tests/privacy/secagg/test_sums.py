@@ -114,14 +114,6 @@ def test_members_who_ask_for_a_larger_round_learn_why_and_hold_up_nobody():
     assert attempt.reach(None).aggregator.result.contributors == set(attempt.order[2:])
 
 
-def test_a_node_says_when_its_update_is_spent():
-    attempt = Attempt().reach(Stage.MASKED)
-    node = attempt.nodes[attempt.order[0]]
-    assert not node.masked
-    attempt.ask(attempt.order[0])
-    assert node.masked
-
-
 def test_an_update_of_the_wrong_length_is_refused():
     with pytest.raises(ValueError, match="65 values"):
         aggregate(CONTEXT, dict.fromkeys(identities(3).values(), np.zeros(LENGTH + 1)))
