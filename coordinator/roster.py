@@ -72,6 +72,7 @@ class Roster:
         self._links: dict[bytes, Link] = {}
         self._changed = asyncio.Event()
         self._fault: Exception | None = None
+        self._dropped_in_this_pass = False
 
     @property
     def links(self) -> list[Link]:
@@ -122,6 +123,7 @@ class Roster:
         if old := self._links.get(link.member.fingerprint):
             self.end(old, grpc.StatusCode.ALREADY_EXISTS, "connected a second time")
         self._links[link.member.fingerprint] = link
+        self._dropped_in_this_pass = False
         role = ", to score only" if link.hello.declaration.score_only else ""
         log.info("%s connected%s.", link.member.name, role)
         self._prompt(link)
@@ -185,7 +187,7 @@ class Roster:
         now = time.monotonic()
         deadline = math.inf if seconds is None else now + seconds
         reminder, (gap, longest_gap) = now + after, _REMINDER_SECONDS
-        self._drop_removed()
+        self.drop_removed()
         while not self._fault and not done() and (now := time.monotonic()) < deadline:
             if saying and now >= reminder:
                 log.info("%s", saying())
@@ -195,14 +197,22 @@ class Roster:
                 async with asyncio.timeout(min(_TICK_SECONDS, deadline - now)):
                     await self._changed.wait()
                 continue
-            self._drop_removed()
+            self.drop_removed()
         if self._fault:
             raise self._fault
 
-    def _drop_removed(self) -> None:
-        members = self.membership.members()
-        for fingerprint in self._links.keys() - members.keys():
+    def drop_removed(self) -> None:
+        """End the links of those who have left the membership folder.
+
+        The messages of one pass of the event loop share one look at it. A look for each would make
+        a round's cost grow with the square of its members.
+        """
+        if self._dropped_in_this_pass:
+            return
+        for fingerprint in self._links.keys() - self.membership.members().keys():
             self.end(self._links[fingerprint], *NOT_A_MEMBER)
+        self._dropped_in_this_pass = True
+        asyncio.get_running_loop().call_soon(setattr, self, "_dropped_in_this_pass", False)
 
     def _record(self, link: Link, standing: Standing, refusal: str | None = None) -> None:
         assert link.run

@@ -101,8 +101,7 @@ class _Federation(federation_pb2_grpc.FederationServicer):
                     self._roster.hear(link, reply)
 
     def _is_still_in(self, link: Link) -> bool:
-        if link.member.fingerprint not in self._roster.membership.members():
-            self._roster.end(link, *NOT_A_MEMBER)
+        self._roster.drop_removed()
         return link.is_open
 
     async def _authorise(self, context: _Context) -> Certificate:
