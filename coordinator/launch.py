@@ -22,6 +22,7 @@ from coordinator.suspensions import hold_after_restart
 from flpadpm_proto.federation_pb2 import Plan
 from models import catalogue
 from presentation.failure import BadInput, Failure
+from presentation.imports import lasting_imports
 from privacy.identity import Identity, Role
 from privacy.membership import Membership, default_folder
 from privacy.state_folder import locked
@@ -110,9 +111,8 @@ async def _coordinate(
 
 async def _start(roster: Roster, store: RunStore, settings: Settings, request: Plan) -> StoredRun:
     # It takes seconds to import torch, and nodes can arrive meanwhile.
-    building = asyncio.get_running_loop().run_in_executor(
-        None, catalogue.initial_shared, request.model, request.seed
-    )
+    build = lasting_imports()(catalogue.initial_shared)
+    building = asyncio.get_running_loop().run_in_executor(None, build, request.model, request.seed)
     await waiting.await_start(roster, store, settings)
     declarations = [link.hello.declaration for link in roster.trainers()]
     parameters = await building

@@ -14,6 +14,7 @@ from institution_node.policy import Refusal
 from institution_node.serving import Options
 from institution_node.settings import Settings, load_settings
 from presentation.failure import BadInput, Failure
+from presentation.imports import lasting_imports
 from privacy.identity import Identity
 from privacy.ledger import Ledger
 from privacy.membership import Membership, default_folder
@@ -133,9 +134,10 @@ def _node(
     connected: bool,
 ) -> "Node":
     # These take seconds to import, so a bad folder or flag is reported first.
-    from institution_node.examples.readiness import check_trainable
-    from institution_node.examples.timeline import Timeline
-    from institution_node.training.device import prepare_device
+    with lasting_imports():
+        from institution_node.examples.readiness import check_trainable
+        from institution_node.examples.timeline import Timeline
+        from institution_node.training.device import prepare_device
 
     device = prepare_device(options.device)
     timeline = Timeline(logs)
@@ -144,7 +146,8 @@ def _node(
             check_trainable(timeline, options.data)
         if not settings.privacy.dp:
             log.warning("DP-SGD is off: what this node sends has no formal privacy guarantee.")
-    from institution_node.node import Node
+    with lasting_imports():
+        from institution_node.node import Node
 
     return Node(
         timeline,

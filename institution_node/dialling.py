@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 0.05, 1.0  # between tries; it doubles from one to the other
 _REMINDER_SECONDS = 30.0, 3600.0  # likewise
 _CALL_SECONDS = 30
+# A node can wait for months, and each try costs a TLS set-up. This is well within a run's grace.
+_IDLE_AFTER_SECONDS, _IDLE_PAUSE_SECONDS = 120, 5.0
 # A coordinator that is starting or stopping can break one handshake, but not several in a row.
 _TLS_STRIKES = 5
 
@@ -42,6 +44,7 @@ def await_runs(
     pause, longest_pause = _PAUSE_SECONDS
     gap, longest_gap = _REMINDER_SECONDS
     said, reminder, strikes = "", 0.0, 0
+    idle_from = time.monotonic() + _IDLE_AFTER_SECONDS
     while True:
         _check_enrolled(identity, membership)
         waiting = f"Waiting for the coordinator at {target}."
@@ -63,7 +66,7 @@ def await_runs(
         if waiting != said or time.monotonic() >= reminder:
             log.info("%s", waiting)
             said, reminder, gap = waiting, time.monotonic() + gap, min(2 * gap, longest_gap)
-        time.sleep(pause)
+        time.sleep(pause if strikes or time.monotonic() < idle_from else _IDLE_PAUSE_SECONDS)
         pause = min(2 * pause, longest_pause)
 
 

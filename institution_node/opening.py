@@ -1,8 +1,9 @@
 """A node's logs and model, opened for a command. Bad input fails before torch is imported."""
 
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from presentation.imports import lasting_imports
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,11 +34,6 @@ def _logs(data: Path, state: Path) -> "Logs":
 
 
 def _with_model(logs: "Logs", state: Path) -> "TrainedNode":
-    # torch's objects last for good, and searching them for garbage takes a quarter of its import.
-    gc.disable()
-    try:
+    with lasting_imports():
         from institution_node.scoring.trained_node import TrainedNode
-    finally:
-        gc.freeze()
-        gc.enable()
     return TrainedNode.open(logs, state)
