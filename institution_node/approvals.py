@@ -101,8 +101,8 @@ class Approvals:
             usable = [one for one in same_plan if one.approved and one.run in (run.id, None)]
             if not usable:
                 raise Refusal(_why_not(same_plan, digest))
-            decision = usable[0]
-            if is_weaker(policy.limits, than=decision.limits):
+            covering = (one for one in usable if not is_weaker(policy.limits, than=one.limits))
+            if (decision := next(covering, None)) is None:
                 raise Refusal(
                     f"The steward approved plan {digest} under a stronger privacy policy than "
                     "this node has now. Restore the policy, or have the plan approved again."

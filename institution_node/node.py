@@ -98,6 +98,7 @@ class Node:
 
     def finish(self, shared: NDArray[np.float32]) -> None:
         training = self._joined()
+        self._check_approved(Run(id=training.record.id, plan=training.plan))
         training.check_size(shared)
         training.model.write_shared(shared)
         model = federated_model(

@@ -6,7 +6,7 @@ import polars as pl
 
 from institution_node.advice import reasons, wording
 from institution_node.advice.change import with_change
-from institution_node.advice.habits import habits, totals, usual
+from institution_node.advice.habits import SMALLEST_CLASS, habits, totals, usual
 from institution_node.advice.standing import NEVER_STARTED, REACHABLE, WITHDRAWN, standing
 from institution_node.scoring.prediction import HIGHEST_FIRST, risk_table, to_score
 from institution_node.scoring.trained_node import TrainedNode
@@ -22,8 +22,9 @@ class Cohort:
     """`table` has the columns that cost one pass of the model, the highest risk first."""
 
     def __init__(self, node: TrainedNode, as_of: date | str | None, day: int | None) -> None:
-        self._model, self._timeline = model, timeline = node.model, node.timeline
-        enrolments, cutoffs = to_score(timeline, as_of, day)
+        timeline, enrolments, cutoffs = to_score(node.timeline, as_of, day)
+        model = self._model = node.model
+        self._timeline = timeline
         table = risk_table(model, timeline, enrolments, cutoffs)
         table = table.hstack(standing(timeline, enrolments, cutoffs))
         by_day, by_action = totals(timeline, enrolments, cutoffs)
@@ -31,9 +32,11 @@ class Cohort:
         course, status = timeline.course[enrolments], pl.col("status")
         theirs = usual(own, course, (table["status"] == REACHABLE).to_numpy())
         self.cases = reasons.Cases(enrolments, cutoffs, table["risk"].to_numpy(), own, theirs)
-        started = (status != NEVER_STARTED).filter(status != WITHDRAWN).mean()
+        begun = (status != NEVER_STARTED).filter((status != WITHDRAWN) & pl.col("joined"))
+        started = pl.when(begun.len() >= SMALLEST_CLASS).then(begun.mean())
         self.table = (
             table.with_columns(enrolment=enrolments, cutoff=cutoffs, run=course)
+            .with_columns(joined=timeline.joined[enrolments] <= cutoffs)
             .with_columns(
                 band=wording.band(pl.col("risk")),
                 last_30_days=wording.picture(by_day),

@@ -14,6 +14,7 @@ Counts = NDArray[np.float32]
 
 FORTNIGHT = 14
 AGE = np.arange(WINDOW_DAYS)[::-1]  # of each day of a window
+SMALLEST_CLASS = 5  # A smaller one's median could show a tutor another tutor's learner.
 _CHUNK = 4096
 
 
@@ -66,7 +67,7 @@ def habits(by_day: Counts, by_action: Counts, silent: Ints) -> Habits:
 
 
 def usual(own: Habits, course: Ints, counted: NDArray[np.bool_]) -> Habits:
-    """The habits of the `counted` classmates of each learner, or NaN where there are none.
+    """The habits of the `counted` classmates of each learner, or NaN where there are too few.
 
     Those who have left are not counted, or in many a course it would be usual to do nothing.
     """
@@ -77,9 +78,11 @@ def usual(own: Habits, course: Ints, counted: NDArray[np.bool_]) -> Habits:
         values = getattr(own, name)
         found = np.full((len(classes), *values.shape[1:]), np.nan, np.float32)
         for number, rows in enumerate(classes):
-            if len(rows) and name == "attendance":
+            if len(rows) < SMALLEST_CLASS:
+                continue
+            if name == "attendance":
                 found[number] = values[rows].mean(0)
-            elif len(rows):
+            else:
                 found[number] = np.median(values[rows], 0).round()
         return found[class_of]
 

@@ -1,10 +1,9 @@
 """Cutting a cohort into lists, and writing them."""
 
 import hashlib
-import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import Literal
@@ -13,17 +12,16 @@ import polars as pl
 
 from institution_node.advice.cohort import COLUMNS, Cohort
 from institution_node.advice.page import page
+from institution_node.advice.series import supersede
 from institution_node.advice.standing import LONG_GONE, REACHABLE, WITHDRAWN
 from institution_node.advice.track_record import track_record
 from institution_node.logs.people import DETAILS, NOBODY
 from institution_node.scoring.trained_node import TrainedNode
-from institution_node.state import note_output, outputs
+from institution_node.state import note_output
 from presentation.failure import BadInput
 from presentation.files import write_text
 from presentation.frames import write_frame
 from presentation.page import is_page
-
-log = logging.getLogger(__name__)
 
 _LONGEST_NAME = 100  # bytes, of a tutor's or a course's part of a file's name
 _LIST, _STATUS = pl.col("list"), pl.col("status")
@@ -54,13 +52,10 @@ def write_lists(
     ranked = _ranked(cohort.table, people, top, by)
     table = cohort.advised(_for_page(ranked) if is_page(out) else _for_table(ranked, top))
     owners = ranked["list"].unique().sort().to_list()
-    paths = [out]
-    if by:
-        everyone = people["tutor"] if by == "tutor" else node.timeline.logs.courses["course"]
-        path_of = _paths(out, sorted({"", *owners, *everyone.drop_nulls()}), by)
-        paths = [path_of.pop(owner) for owner in owners]
-        _remove_earlier(state, path_of.values())
+    paths = _paths(out, owners, by) if by else [out]
     note_output(state, *paths)
+    if by:
+        supersede(state, f"{by} {out.resolve()}", paths)
     parts = table.partition_by("list", as_dict=True)
     lists = [parts.get((owner,), table.clear()) for owner in owners]
     if is_page(out):
@@ -101,16 +96,7 @@ def _for_page(ranked: pl.DataFrame) -> pl.DataFrame:
     return ranked.filter(_STATUS != WITHDRAWN).filter(pl.col("listed").any().over(_LIST, "learner"))
 
 
-def _remove_earlier(state: Path, paths: Iterable[Path]) -> None:
-    """An earlier list must not pass for the latest, where there is now nobody to score."""
-    written = set(outputs(state))
-    for path in paths:
-        if path.resolve() in written and path.exists():
-            path.unlink()
-            log.info("Removed %s, since there is nobody to score for it now.", path)
-
-
-def _paths(out: Path, owners: Sequence[str], by: str) -> dict[str, Path]:
+def _paths(out: Path, owners: Sequence[str], by: str) -> list[Path]:
     """Owners whose names make the same file name each get a digest too, so that none is mixed."""
     words = (re.sub(r"[\W_]+", "-", owner or f"no {by}").strip("-").lower() for owner in owners)
     names = [name.encode()[:_LONGEST_NAME].decode(errors="ignore") for name in words]
@@ -121,7 +107,4 @@ def _paths(out: Path, owners: Sequence[str], by: str) -> dict[str, Path]:
         else f"{name}_{hashlib.sha256(owner.encode()).hexdigest()[:8]}"
         for name, owner in zip(names, owners, strict=True)
     ]
-    return {
-        owner: out.with_stem(f"{out.stem}-{name}")
-        for owner, name in zip(owners, names, strict=True)
-    }
+    return [out.with_stem(f"{out.stem}-{name}") for name in names]

@@ -53,7 +53,9 @@ def explained(table: pl.DataFrame, own: Habits, usual: Habits, chosen: Ints) -> 
     )
     never = (
         "No activity after " + counted(pl.col("days_silent"), "day") + " in the course",
-        pl.format("{}% of the class have started", (100 * pl.col("started")).cast(pl.Int64)),
+        pl.format(
+            "{}% of the class have started", (100 * pl.col("started")).cast(pl.Int64)
+        ).fill_null("The class is too small to compare with"),
         None,
     )
     return table.with_columns(

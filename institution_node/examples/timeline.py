@@ -1,5 +1,8 @@
 """Every enrolment's activity by working day, from which any window can be cut."""
 
+import copy
+from typing import Self
+
 import numpy as np
 import polars as pl
 import torch
@@ -40,7 +43,7 @@ class Timeline:
         self.calendar = self.working_days.calendar_of_course[self.course]
 
         first_event = self._index_activity(logs.counts)
-        enrolled = day_numbers(enrolments["enrolled"], NEVER)
+        self._enrolled = enrolled = day_numbers(enrolments["enrolled"], NEVER)
         arrived = np.where(enrolled == NEVER, first_event, enrolled)
         always = (arrived == NEVER) | ((enrolled == NEVER) & enrolments["listed"].to_numpy())
         self.joined = np.where(always, LONG_AGO, arrived)
@@ -52,6 +55,13 @@ class Timeline:
         )
         self.end = day_numbers(courses["end"], NEVER)[self.course]
         self._covered_from = self.working_days.covered_from(self.calendar, self.start)
+
+    def known_on(self, day: int) -> Self:
+        """Without the starts that only a later first event gives, in courses with no dates."""
+        then = copy.copy(self)
+        then.start = np.where(self.dated | (self.start <= day), self.start, self._enrolled)
+        then._covered_from = self.working_days.covered_from(self.calendar, then.start)
+        return then
 
     def _index_activity(self, counts: pl.DataFrame) -> Ints:
         """Keep a row of log counts for each active working day, and return the first events."""

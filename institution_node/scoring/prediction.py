@@ -25,19 +25,10 @@ def export_age(logs: Logs) -> int:
     return max(0, (date.today() - logs.last_day).days)
 
 
-def predict(
-    model: LocalModel,
-    timeline: Timeline,
-    *,
-    as_of: date | str | None = None,
-    day: int | None = None,
-) -> pl.DataFrame:
-    """The risks alone, the highest first."""
-    return risk_table(model, timeline, *to_score(timeline, as_of, day)).sort(HIGHEST_FIRST)
-
-
-def to_score(timeline: Timeline, as_of: date | str | None, day: int | None) -> tuple[Ints, Ints]:
-    """The enrolments, and the cut-off of each."""
+def to_score(
+    timeline: Timeline, as_of: date | str | None, day: int | None
+) -> tuple[Timeline, Ints, Ints]:
+    """The timeline as it was known then, the enrolments, and the cut-off of each."""
     if isinstance(as_of, str):
         try:
             as_of = date.fromisoformat(as_of)
@@ -52,7 +43,10 @@ def to_score(timeline: Timeline, as_of: date | str | None, day: int | None) -> t
         logs.last_day,
         {0: "today", 1: "yesterday"}.get(age, f"{age:,} days ago"),
     )
-    return _running(timeline, as_of or logs.last_day) if day is None else _on_day(timeline, day)
+    if day is not None:
+        return timeline, *_on_day(timeline, day)
+    timeline = timeline.known_on(day_number(as_of := as_of or logs.last_day))
+    return timeline, *_running(timeline, as_of)
 
 
 def risk_table(

@@ -1,11 +1,8 @@
 """A node's model beside its data: what `predict` and `evaluate` start from."""
 
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from typing import Any, Self
-
-import polars as pl
 
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.tables import Logs
@@ -23,9 +20,6 @@ class TrainedNode:
     def open(cls, logs: Logs, state: Path) -> Self:
         prepare_device("cpu")
         return cls(LocalModel.load(state / FILE), Timeline(logs))
-
-    def predict(self, *, as_of: date | str | None = None, day: int | None = None) -> pl.DataFrame:
-        return prediction.predict(self.model, self.timeline, as_of=as_of, day=day)
 
     def export_age(self) -> int:
         return prediction.export_age(self.timeline.logs)

@@ -48,7 +48,11 @@ def test_a_node_joins_once_approved_resumes_and_stops_on_withdrawal(tmp_path):
     assert node.train(1, SHARED) is not None
 
     approvals.reject(PLAN, [], over=[])
-    for step in (lambda: node.train(2, SHARED), lambda: node.join(run_of("one"))):
+    for step in (
+        lambda: node.train(2, SHARED),
+        lambda: node.finish(SHARED),
+        lambda: node.join(run_of("one")),
+    ):
         with pytest.raises(Refusal, match="has rejected"):
             step()
     assert Ledger(state).run("one").updates == 1

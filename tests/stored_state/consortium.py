@@ -17,13 +17,13 @@ from institution_node.logs.folder import load_logs
 from institution_node.node import Node
 from institution_node.policy import Policy
 from institution_node.scoring.local_model import FEDERATED, FILE, LocalModel
-from institution_node.scoring.trained_node import TrainedNode
 from institution_node.state import checked_ledger
 from privacy.audit import AuditLog
 from privacy.identity import Identity, Role
 from privacy.membership import Membership
 from tests.commands import PATIENCE, invoke_json
 from tests.coordinator.federation import Light, free_address, in_thread
+from tests.institution_node.risks import predict
 
 MEMBERS = "north", "east", "west"  # the first is the real node
 FINISHED, UNFINISHED = {"rounds": 2, "local_steps": 2}, {"rounds": 4, "local_steps": 2}
@@ -93,7 +93,7 @@ def observe(root):
     }
     close = {"epsilon": [spent["epsilon"], *(run["epsilon"] for run in spent["runs"])]}
     for name in FEDERATED, FILE:
-        risks = TrainedNode(LocalModel.load(state / name), Timeline(logs)).predict(day=21)
+        risks = predict(LocalModel.load(state / name), Timeline(logs), day=21)
         close[name] = risks.sort("learner", "course")["risk"].head(12).to_list()
     return {"exact": exact, "close": close}
 

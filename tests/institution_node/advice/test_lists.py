@@ -172,6 +172,34 @@ def test_an_earlier_list_goes_once_its_course_has_ended_and_no_other_file_does(c
     }
 
 
+def test_the_list_of_a_tutor_whose_learners_have_all_moved_goes(college, tmp_path):
+    data = shutil.copytree(college, tmp_path / "data")
+    for tutor in ("Ames", "Brook"):
+        (data / "people.csv").write_text(f"learner,name,tutor\nquiet,Zoë,{tutor}")
+        predict(data, tmp_path / "list.csv", by="tutor")
+    assert {path.name for path in tmp_path.glob("*.csv")} == {"list-brook.csv", "list-no-tutor.csv"}
+
+
+def test_a_class_of_two_has_no_median_to_give_a_classmate_away(tmp_path):
+    activity = [*study("mine", "maths", range(0, 20, 2)), *study("theirs", "maths", range(40))]
+    data = write(tmp_path / "data", activity=activity, courses=[("maths", on(0), on(99), None)])
+    row = rows_of(data, tmp_path)["mine"]
+    assert (row["reason_1"], row["reason_2"]) == ("Active on 5 of 30 days", "Nothing for 21 days")
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_nothing_after_the_date_changes_a_row(dated, tmp_path):
+    usual = [row for n in range(9) for row in study(f"s{n}", "maths", range(n % 2, 29, 2))]
+    later = [*study("late", "maths", [25, 26]), *study("walk-in", "maths", [27])]
+    tables = {"roster": [("late", "maths", on(0), None)]}
+    tables |= {"courses": [("maths", on(0), on(99), None)]} if dated else {}
+    without, with_later = (
+        rows_of(write(tmp_path / name, activity=rows, **tables), tmp_path, as_of=on(19))
+        for name, rows in (("without", usual), ("with", usual + later))
+    )
+    assert without == with_later and without["late"]["days_silent"] == 20
+
+
 def test_a_list_saved_in_the_data_folder_is_not_read_as_activity(college, tmp_path):
     data = shutil.copytree(college, tmp_path / "data")
     predict(data, tmp_path / "list.csv")

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from institution_node.examples.labelled import Examples, Label
-from institution_node.scoring.prediction import export_age, predict
+from institution_node.scoring.prediction import export_age
 from tests.institution_node.folders import on, timeline_of, visits
+from tests.institution_node.risks import predict
 
 
 class Silence:

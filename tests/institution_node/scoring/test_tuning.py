@@ -13,11 +13,11 @@ from institution_node.examples.timeline import Timeline
 from institution_node.scoring.adjustment import Evidence, fit_adjustment
 from institution_node.scoring.local_model import FILE, LocalModel
 from institution_node.scoring.network_tuning import tune_network
-from institution_node.scoring.prediction import predict
 from institution_node.scoring.tuning import federated_model, tune
 from models.assembly import build
 from presentation.failure import BadInput, Failure
 from tests.institution_node.folders import on, timeline_of, visits
+from tests.institution_node.risks import predict
 
 
 def untuned(logs, name="flpadpm", label=Label("outcome")):  # noqa: B008
