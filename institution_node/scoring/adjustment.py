@@ -36,11 +36,17 @@ class Evidence:
 
 
 def fit_adjustment(
-    evidence: Evidence, courses: pl.DataFrame, *, worth: float, prior: Tensor
+    evidence: Evidence,
+    courses: pl.DataFrame,
+    *,
+    worth: float,
+    prior: Tensor,
+    start: Adjustment | None = None,
 ) -> Adjustment:
     """`worth` is the share of an independent observation that one example amounts to.
 
-    `prior` has a covariance matrix for each level: institution, family and course.
+    `prior` has a covariance matrix for each level: institution, family and course. A fit
+    to much the same evidence, as `start`, saves iterations.
     """
     present, sizes = evidence.course.unique(return_counts=True)
     parts = [evidence.take(rows) for rows in evidence.course.argsort().split(sizes.tolist())]
@@ -50,6 +56,8 @@ def fit_adjustment(
     at_root, at_family, at_course = prior.inverse()
 
     by_course = torch.zeros(len(parts), len(at_root), dtype=torch.float64)
+    if start:
+        by_course += start.weights[start.slots.table(courses)[:, 0]]
     for _ in range(_MAX_ITERATIONS):
         expansions = [_expand(*pair, worth) for pair in zip(parts, by_course, strict=True)]
         hessians, pulls = map(torch.stack, zip(*expansions, strict=True))
@@ -85,18 +93,20 @@ class _Level:
     """The quadratic losses at one depth of the tree, each tied to its parent by `precision`."""
 
     def __init__(self, hessians: Tensor, pulls: Tensor, precision: Tensor) -> None:
-        self._hessians, self._pulls, self._precision = hessians, pulls, precision
-        self._factors = torch.linalg.cholesky(hessians + precision)
+        self._pulls, self._precision = pulls, precision
+        self._covariances = torch.cholesky_inverse(torch.linalg.cholesky(hessians + precision))
 
     def best(self, parents: Tensor) -> Tensor:
         """The weights here, given each one's parent's."""
         target = self._pulls + parents @ self._precision
-        return torch.cholesky_solve(target[..., None], self._factors)[..., 0]
+        return (self._covariances @ target[..., None])[..., 0]
 
     def parents(self, parent: Tensor, precision: Tensor) -> "_Level":
         """The level above, once the weights here have been minimised out."""
-        both = torch.cat([self._hessians, self._pulls[..., None]], 2)
-        passed = self._precision @ torch.cholesky_solve(both, self._factors)
-        sums = passed.new_zeros(int(parent.max()) + 1, *passed.shape[1:])
-        sums.index_add_(0, parent, passed)
-        return _Level(sums[..., :-1], sums[..., -1], precision)
+        tie, children = self._precision, parent.bincount()
+
+        def summed(each: Tensor) -> Tensor:
+            return each.new_zeros(len(children), *each.shape[1:]).index_add_(0, parent, each)
+
+        hessians = children[:, None, None] * tie - tie @ summed(self._covariances.mT) @ tie
+        return _Level(hessians, summed(self.best(torch.zeros_like(tie[0]))) @ tie, precision)

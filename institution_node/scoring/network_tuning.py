@@ -29,7 +29,7 @@ def tune_network(model: LocalModel, training: Examples, validation: Examples) ->
     student = replace(model, network=copy.deepcopy(model.network))
     network, table = student.network, student.slots.table(timeline.logs.courses)
     weights = student.course_weights(timeline)
-    optimizer = torch.optim.Adam(network.parameters(), lr=_LEARNING_RATE)
+    optimizer = torch.optim.Adam(network.parameters(), lr=_LEARNING_RATE, fused=True)
     random = np.random.default_rng(0)
     best, strikes = model, 0
     lowest = before = losses(model)

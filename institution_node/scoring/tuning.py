@@ -104,6 +104,7 @@ class _Fitter:
         self._enrolments, timeline = sample.enrolments, examples.timeline
         self._courses = timeline.logs.courses
         self._prior = prior
+        self._last: Adjustment | None = None
 
         passes = model.passes(timeline, sample.enrolments, sample.cutoffs)
         terms, logits = zip(*((model.terms(x, z), z) for _, x, z in passes), strict=True)
@@ -116,4 +117,7 @@ class _Fitter:
 
     def fit(self, among: NDArray[np.bool_]) -> Adjustment:
         evidence = self._evidence.take(torch.from_numpy(among[self._enrolments]))
-        return fit_adjustment(evidence, self._courses, worth=self._worth, prior=self._prior)
+        self._last = fit_adjustment(
+            evidence, self._courses, worth=self._worth, prior=self._prior, start=self._last
+        )
+        return self._last
