@@ -38,9 +38,7 @@ def mfcn_vib(laboratory: Laboratory, effort: Effort, write_up: WriteUp) -> None:
     outcomes = _cross_validate(laboratory, "The sweep of β", swept, validation)
     rows = [{"β": beta} | summary(outcomes[str(beta)], ["AUC"]) for beta in _BETAS]
     write_up.table("beta", "The sweep of β, on validation learners", rows)
-    write_up.figure(
-        "beta", "AUC against β", figures.sweep("β", {r["β"]: r["AUC"] for r in rows})
-    )
+    write_up.figure("beta", "AUC against β", figures.sweep("β", {r["β"]: r["AUC"] for r in rows}))
     _early(laboratory, write_up, best, splits)
 
 

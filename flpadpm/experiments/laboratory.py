@@ -28,9 +28,19 @@ from presentation.terminal import messages
 
 log = logging.getLogger(__name__)
 
+_ROOT = Path(__file__).parents[2]
+_CODE = (
+    "flpadpm",
+    "flpadpm/baselines",
+    "flpadpm/experiments",
+    "institution_node/examples",
+    "institution_node/training",
+    "models",
+)
+
 
 class Laboratory:
-    """A cell's file is named by all that it depends on, so a stale one is never read.
+    """A cell's file is named by its data, settings and code, so a stale one is never read.
 
     Attributes:
         seconds: The CPU time of training in each cell that was asked for, kept or new.
@@ -50,8 +60,10 @@ class Laboratory:
                 f"enrolments. This experiment needs {min_of_each_class}. Give a larger data set."
             )
         tables = logs.counts, logs.enrolments, logs.courses, logs.breaks, logs.gaps
-        content = (table.write_csv().encode() for table in tables)
-        self._data = [version("flpadpm"), *(hashlib.sha256(part).hexdigest() for part in content)]
+        sources = (path for part in _CODE for path in sorted((_ROOT / part).glob("*.py")))
+        content = [*(t.write_csv().encode() for t in tables), *map(Path.read_bytes, sources)]
+        facts = self.label, logs.first_day, logs.last_day, version("torch"), version("scikit-learn")
+        self._data = [*map(str, facts), *(hashlib.sha256(part).hexdigest() for part in content)]
 
     def run_groups(
         self, stage: str, groups: Mapping[str, Sequence[Cell]]
