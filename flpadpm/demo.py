@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import socket
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 from coordinator.enrolment import initialise as initialise_coordinator
 from flpadpm.institutions import split, write_folder
-from flpadpm.processes import Processes
+from flpadpm.processes import Processes, free_address
 from flpadpm.synthetic import synthetic_events, synthetic_logs, synthetic_people
 from institution_node.logs.folder import load_logs
 from institution_node.logs.tables import Logs
@@ -33,7 +32,7 @@ def run_demo(
     initialise_coordinator(federation, out / "coordinator")
     for name in names:
         initialise_node(name, federation, out / name / "state")
-    address = f"127.0.0.1:{_free_port()}"
+    address = free_address()
 
     log.info("Starting a coordinator and %d nodes. Each node's log is in its folder.", len(names))
     with Processes() as processes:
@@ -113,11 +112,6 @@ def _make_empty(out: Path) -> None:
         raise BadInput(f"{out} holds files that no demo made. Choose another folder with --out.")
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
     (out / _MARKER).touch()
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def _results(folder: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Child processes that stand and fall together, and never outlive their parent's `with` block."""
 
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -13,6 +14,12 @@ from presentation.failure import Failure
 
 _POLL_SECONDS, _STOP_SECONDS = 0.05, 5
 _LAST_LINES = 3
+
+
+def free_address() -> str:
+    """Somewhere on loopback for a coordinator to listen."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 class Processes:
