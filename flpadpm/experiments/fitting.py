@@ -59,7 +59,10 @@ def _fit_classical(
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         model.fit(vectors(known), known.labels)
     seconds = time.thread_time() - began
-    if hasattr(model, "predict_proba"):
+    if hasattr(model, "predict_joint_log_proba"):
+        # Naive Bayes's own probabilities round to 0 and 1, and those ties would understate its AUC.
+        risks = expit(np.arcsinh(np.diff(model.predict_joint_log_proba(vectors(new)))[:, 0]))
+    elif hasattr(model, "predict_proba"):
         risks = model.predict_proba(vectors(new).astype(np.float64))[:, 1]
     else:
         risks = expit(model.decision_function(vectors(new)))
