@@ -59,9 +59,13 @@ def with_pandas(watch: Stopwatch, folder: str, engine: str) -> Turns:
 
 
 def peers(folder: Path) -> dict[str, Contender]:
+    """pyarrow would otherwise obey a limit on threads that Polars ignores."""
+    import polars as pl
+
+    threads = {"OMP_NUM_THREADS": str(pl.thread_pool_size())}
     return {
         f"pandas, {engine} engine": Contender(
-            "benchmarks.ingest.plain:with_pandas", {"folder": folder, "engine": engine}
+            "benchmarks.ingest.plain:with_pandas", {"folder": folder, "engine": engine}, threads
         )
         for engine in ("c", "pyarrow")
     }

@@ -3,7 +3,6 @@
 The clock stops when the last model has been written.
 """
 
-import socket
 import statistics
 import subprocess
 import time
@@ -19,7 +18,7 @@ from benchmarks.speed.stock_model import StockModel
 from benchmarks.timing import Stopwatch, Turns
 from coordinator.enrolment import initialise as initialise_coordinator
 from coordinator.history import open_history
-from flpadpm.processes import Processes
+from flpadpm.processes import Processes, free_address
 from institution_node.opening import trained_node
 from institution_node.scoring import local_model
 from institution_node.scoring.evaluation import held_out_measures
@@ -37,8 +36,7 @@ def ours(watch: Stopwatch, folders: list[str], rounds: int) -> Turns:
         initialise_coordinator(members, coordinator)
         for state in states.values():
             initialise_node(state.name, members, state)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        address = free_address()
 
         began = time.time()
         with watch, Processes() as processes:

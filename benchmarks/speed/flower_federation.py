@@ -14,13 +14,15 @@ from flwr.client import NumPyClient
 
 from benchmarks.speed.flower_frame import WEIGHT, federate, masking, node_ids, packed, unpacked
 from institution_node.memory import reuse_buffers
+from presentation.imports import lasting_imports
 
-_CLIPPING = "ghost"  # the quicker of Opacus's two at these sizes
+_CLIPPING = "ew"  # the quickest of Opacus's modes with these sizes and so few courses
 
 
 class _Client(NumPyClient):
     def __init__(self, folder: Path, rounds: int) -> None:
-        from benchmarks.speed.stock_node import StockNode  # The server has no need of torch.
+        with lasting_imports():  # The server has no need of torch.
+            from benchmarks.speed.stock_node import StockNode
 
         self.node, self.rounds_trained = StockNode(folder, rounds, _CLIPPING), 0
 

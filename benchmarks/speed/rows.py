@@ -17,12 +17,17 @@ from institution_node.logs.folder import load_logs
 
 KDD = ROOT.parent / "shared" / "data" / "kddcup2015" / "daily"
 FLOWER_PYTHON = ROOT / "build" / "flower" / "bin" / "python"
-ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
 HIDDEN, BATCH = 32, 256
 
 _FLOWER = ONE_THREAD | {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
+_OPACUS = {
+    "Opacus, ghost clipping": "ghost",
+    "Opacus, hooks": "hooks",
+    "Opacus, expanded weights": "ew",
+}
 _SYNTHETIC_LEARNERS, _INSTITUTIONS = 50_000, 5
-_LEAST_AUC, _MOST_AUC_GAP = 0.7, 0.04
+_LEAST_AUC, _MOST_AUC_BEHIND = 0.7, 0.03
 
 Taken = Mapping[str, list[Turn]]
 
@@ -41,8 +46,7 @@ class Bench:
         return self.scratch / "synthetic"
 
     def dp_step(self, hidden: int = HIDDEN, batch: int = BATCH) -> Taken:
-        peers = {"Opacus, ghost clipping": "ghost", "Opacus, hooks": "hooks"}
-        return self._steps(peers, hidden, batch, dp=True)
+        return self._steps(_OPACUS, hidden, batch, dp=True)
 
     def plain_step(self, hidden: int = HIDDEN) -> Taken:
         return self._steps({"torch": None}, hidden, BATCH, dp=False)
@@ -54,7 +58,7 @@ class Bench:
             return Contender(f"benchmarks.speed.steps:{side}", shape | settings, ONE_THREAD)
 
         contenders = {OURS: contender("ours", 5120, dp=dp)} | {
-            name: contender("peer", 1024 if dp else 5120, clipping=clipping)
+            name: contender("peer", 512 if dp else 5120, clipping=clipping)
             for name, clipping in peers.items()
         }
         turns = interleaved(contenders, self.repeats or 7, warm=True)
@@ -140,6 +144,5 @@ def _check_same(turns: Taken, fact: str) -> None:
 
 def _check_aucs(turns: Taken) -> None:
     aucs = {side: own[-1].facts["auc"] for side, own in turns.items()}
-    least, most = min(aucs.values()), max(aucs.values())
-    if least < _LEAST_AUC or most - least > _MOST_AUC_GAP:
+    if min(aucs.values()) < _LEAST_AUC or aucs[OURS] < max(aucs.values()) - _MOST_AUC_BEHIND:
         raise SystemExit(f"The sides did not all learn a sound model. Their AUCs: {aucs}")

@@ -37,14 +37,14 @@ class StockModel(nn.Module):
             parameter.requires_grad = "bias_hh" not in name  # One bias is enough for a gate.
 
     def forward(self, inputs: Inputs) -> Tensor:
-        size, slots = len(inputs.slots), inputs.slots
+        size, slots = len(inputs.slots), inputs.slots[:, None]
         # Days side by side with a zero between them, so that the batch stays the first axis.
         row = nn.functional.pad(inputs.windows, (0, 1)).view(size, 1, -1)
         s = self.cnn(row).relu().view(size, -1, WINDOW_DAYS, len(ACTIONS) + 1)[..., :-1]
         o = self.lstm(s.transpose(1, 2).flatten(2))[0].flatten(1)
         w = (self.keys(slots).view(size, self._patterns, -1) @ o[..., None]).softmax(1)
         v = (self.values(slots).view(size, -1, self._patterns) @ w)[..., 0]
-        p = self.mlp(torch.cat([v, self.embeddings(slots)], 1))
+        p = self.mlp(torch.cat([v, self.embeddings(slots)[:, 0]], 1))
         e = self.hidden(torch.cat([p, o], 1)).relu()
         return (self.output(e) + self.summary(summarise(inputs)))[:, 0]
 

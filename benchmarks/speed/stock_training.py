@@ -4,7 +4,11 @@ import warnings
 from collections.abc import Callable
 
 import torch
-from opacus.grad_sample import GradSampleModule, GradSampleModuleFastGradientClipping
+from opacus.grad_sample import (
+    GradSampleModule,
+    GradSampleModuleExpandedWeights,
+    GradSampleModuleFastGradientClipping,
+)
 from opacus.layers import DPLSTM
 from opacus.optimizers import DPOptimizer, DPOptimizerFastGradientClipping
 from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
@@ -17,16 +21,18 @@ from models.flpadpm import Sizes
 # The product's own settings.
 CLIPPING_NORM, MOMENTUM, SUMMARY_RATE = 2.0, 0.9, 30.0
 
-warnings.filterwarnings("ignore", "Full backward hook is firing")  # at each of Opacus's steps
+# Opacus gives these in ordinary use.
+warnings.filterwarnings("ignore", "Full backward hook is firing|Optimal order is the largest")
 
 
 class StockTrainer:
-    """`clipping` is Opacus's "ghost" or "hooks", or None for no DP and torch's fused LSTM."""
+    """`clipping` is one of Opacus's modes, "ghost", "hooks" and "ew", or None for no DP."""
 
     def __init__(
         self, slots: int, sizes: Sizes, clipping: str | None, *, noise: float, batch: float
     ) -> None:
-        self.model = model = StockModel(slots, sizes, DPLSTM if clipping else nn.LSTM)
+        lstm = DPLSTM if clipping in ("ghost", "hooks") else nn.LSTM
+        self.model = model = StockModel(slots, sizes, lstm)
         fast = model.summary.weight
         rest = [p for p in model.parameters() if p.requires_grad and p is not fast]
         groups = [{"params": [fast], "multiple": SUMMARY_RATE}, {"params": rest, "multiple": 1.0}]
@@ -41,6 +47,10 @@ class StockTrainer:
         if clipping == "hooks":
             self._module = GradSampleModule(model)
             self._optimizer = DPOptimizer(self._optimizer, **private)
+        elif clipping == "ew":
+            expanded = GradSampleModuleExpandedWeights(_TakingTensors(model))
+            self._module = lambda inputs: expanded(*inputs)
+            self._optimizer = DPOptimizer(self._optimizer, **private)
         elif clipping == "ghost":
             self._module = GradSampleModuleFastGradientClipping(model, max_grad_norm=CLIPPING_NORM)
             self._optimizer = DPOptimizerFastGradientClipping(self._optimizer, **private)
@@ -54,3 +64,14 @@ class StockTrainer:
         if self._clipping is None:
             nn.utils.clip_grad_norm_(self.model.parameters(), CLIPPING_NORM)
         self._optimizer.step()
+
+
+class _TakingTensors(nn.Module):
+    """Expanded weights read the batch's size from the first argument."""
+
+    def __init__(self, model: StockModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        return self.model(Inputs(*parts))
