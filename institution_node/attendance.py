@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from institution_node import state as states
+from institution_node.approvals import Approvals, Decision
 from institution_node.client import await_run, take_part
 from institution_node.data_watch import stamps
 from institution_node.logs.folder import load_logs
@@ -63,14 +64,16 @@ def _serve(options: Options, state: Path) -> None:
     name = identity.certificate.name
     log.info('Serving %s as "%s", with its state in %s.', options.data, name, state)
 
-    refused: set[str] = set()
+    # A run that was refused is tried again once the steward has decided something new.
+    approvals, refused = Approvals(state), dict[str, list[Decision]]()
     while True:
         run_id = await_run(
-            lambda run: run in refused or ledger.has_finished(run),
+            lambda run: ledger.has_finished(run) or refused.get(run) == approvals.decisions(),
             address=address,
             identity=identity,
             membership=membership,
         )
+        decisions = approvals.decisions()
         try:
             take_part(
                 refresh(),
@@ -83,7 +86,7 @@ def _serve(options: Options, state: Path) -> None:
         except Refusal as refusal:
             if options.once:
                 raise Failure(f"This node refused run {run_id}. {refusal}") from None
-            refused.add(run_id)
+            refused[run_id] = decisions
         if ledger.has_finished(run_id):
             node.catch_up()
             log.info(_READY, options.data)

@@ -54,7 +54,10 @@ def _workers(jobs: int | None, dask: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise BadInput("--dask needs Dask. Install it with: pip install 'flpadpm[dask]'") from None
+        raise BadInput(
+            "--dask needs the extra flpadpm[dask]. In flpadpm's source folder, run: "
+            "pip install '.[dask]' --constraint constraints.txt"
+        ) from None
     try:
         client = Client(dask, timeout=_CONNECT_SECONDS)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:

@@ -46,7 +46,6 @@ def show_approval(study: dict[str, Any]) -> None:
     limits = study["limits"]
     under = f"at ε ≤ {limits['epsilon']:g} and δ ≤ {limits['delta']:g}" if limits else "without DP"
     say(f"The node will join one run of exactly this plan, {under}.")
-    say("If institution_node serve has already refused that run, start it again.")
 
 
 def show_rejections(studies: list[dict[str, Any]]) -> None:

@@ -1,6 +1,6 @@
 """The days that count in each course: those outside its breaks and the export's gaps."""
 
-from datetime import date, timedelta
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -17,10 +17,6 @@ LONG_AGO, NEVER = -(10**7), 10**7
 
 def day_number(day: date) -> int:
     return (day - _EPOCH).days
-
-
-def day_date(number: int) -> date:
-    return _EPOCH + timedelta(days=number)
 
 
 def day_numbers(dates: pl.Series, missing: int) -> Ints:

@@ -43,6 +43,8 @@ def test_only_the_approved_plan_is_joined_and_only_once(tmp_path):
     cost = willing[0].json("show", digest)["cost"]["run"]
     for member in willing:
         assert [study["digest"] for study in member.json("list")] == [digest]
+    *prompt, late = willing
+    for member in prompt:
         member.text("approve", digest)
     south.text("reject", digest, "--reason", "Not in term time")
 
@@ -67,6 +69,8 @@ def test_only_the_approved_plan_is_joined_and_only_once(tmp_path):
             willing[0].text("deposit")
 
         with coordinating() as coordinator:
+            await_refusals(coordinator, [late], "has not approved plan")
+            late.text("approve", digest)
             assert coordinator.wait(PATIENCE) == 0, log.read_text()
         assert "3 of 3 rounds" in log.read_text()
         assert f"steward has rejected plan {digest}" in log.read_text()
