@@ -1,11 +1,12 @@
 """Linear layers laid out for fast training: across actions, along days, and for each course."""
 
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-_CACHED_ROWS = 32
+warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
 
 class ActionConv(nn.Module):
@@ -68,35 +69,46 @@ class CourseLinear(nn.Module):
 class _BySlot(torch.autograd.Function):
     """Each example has a product of its own, so its rounding does not depend on the others' slots.
 
-    torch's own gradient of that would copy a matrix for each example several times.
+    Indexing the matrices would copy one for each example, several times over.
     """
 
     @staticmethod
     def forward(ctx: Any, weight: Tensor, vectors: Tensor, slots: Tensor) -> Tensor:
+        (count, outputs, _), rows = weight.shape, _rows(slots, weight.shape[1])
         ctx.save_for_backward(weight, vectors, slots)
-        parts = zip(vectors.split(_CACHED_ROWS), slots.split(_CACHED_ROWS), strict=True)
-        return torch.cat([(v[:, None] @ weight.index_select(0, s).mT)[:, 0] for v, s in parts])
+        starts = torch.arange(len(slots) + 1, device=slots.device) * outputs
+        wanted = torch.sparse_csr_tensor(
+            starts,
+            rows.flatten(),
+            vectors.new_zeros(rows.numel()),
+            (len(slots), count * outputs),
+            check_invariants=False,
+        )
+        products: Tensor = torch.sparse.sampled_addmm(wanted, vectors, weight.flatten(0, 1).T)
+        return products.values().view(-1, outputs)
 
     @staticmethod
-    def backward(ctx: Any, at_output: Tensor) -> tuple[Tensor | None, Tensor, None]:
+    def backward(ctx: Any, at_output: Tensor) -> tuple[Tensor, Tensor, None]:
         weight, vectors, slots = ctx.saved_tensors
-        count, outputs, _ = weight.shape
-        rows = slots[:, None] * outputs + torch.arange(outputs, device=slots.device)
+        rows = _rows(slots, weight.shape[1])
         at_input = nn.functional.embedding_bag(
             rows,
             weight.detach().flatten(0, 1),
             mode="sum",
             per_sample_weights=at_output.contiguous(),
         )
-        wanted = ctx.needs_input_grad[0]
-        return sums_by_slot(at_output, vectors, slots, count) if wanted else None, at_input, None
+        return sums_by_slot(at_output, vectors, slots, len(weight)), at_input, None
+
+
+def _rows(slots: Tensor, outputs: int) -> Tensor:
+    """Each example's rows of all the slots' matrices, stacked. (B,) -> (B, outputs)"""
+    return slots[:, None] * outputs + torch.arange(outputs, device=slots.device)
 
 
 def sums_by_slot(left: Tensor, right: Tensor, slots: Tensor, count: int) -> Tensor:
     """The sum of each slot's outer products. (B, rows), (B, columns) -> (count, rows, columns)"""
     rows = left.shape[1]
-    bags = (slots[:, None] * rows + torch.arange(rows, device=slots.device)).flatten()
-    bags, order = bags.sort(stable=True)
+    bags, order = _rows(slots, rows).flatten().sort(stable=True)
     starts = torch.searchsorted(bags, torch.arange(count * rows, device=slots.device))
     sums = nn.functional.embedding_bag(
         order // rows, right.detach(), starts, mode="sum", per_sample_weights=left.flatten()[order]

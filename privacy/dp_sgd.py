@@ -71,9 +71,14 @@ class NoisyOptimizer(DPOptimizerFastGradientClipping):  # type: ignore[misc]
         )
         self._randomness = randomness
 
+    def accumulate(self) -> None:
+        """A step has one batch, so Opacus's copy of its sum is not needed."""
+        for parameter in self.params:
+            parameter.summed_grad = parameter.grad
+
     def add_noise(self) -> None:
         sums = torch.cat([parameter.summed_grad.flatten() for parameter in self.params])
         noised = self._randomness.noised(sums, self.noise_multiplier * self.max_grad_norm)
-        pieces = noised.float().split([parameter.numel() for parameter in self.params])
+        pieces = noised.split([parameter.numel() for parameter in self.params])
         for parameter, piece in zip(self.params, pieces, strict=True):
             parameter.grad = piece.view_as(parameter)

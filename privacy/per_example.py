@@ -180,7 +180,9 @@ def _sample_gates(layer: Gates, arguments: list[Tensor], at_output: Tensor) -> d
 def _sample_conv(
     layer: ActionConv, arguments: list[Tensor], at_output: Tensor
 ) -> dict[Tensor, Tensor]:
-    of_matrix = (at_output.mT @ arguments[0]).view(-1, len(layer.weight), layer.taps[0].numel())
+    of_matrix = (arguments[0].mT @ at_output).mT.reshape(
+        -1, len(layer.weight), layer.taps[0].numel()
+    )
     return {layer.weight: of_matrix @ layer.taps.flatten(1).T}
 
 

@@ -14,6 +14,7 @@ from privacy.keystream import KEY_BYTES, Keystream
 
 # A noised value is rounded to this share of the noise's standard deviation.
 GRID = 1 / 16
+_CACHED = 1 << 15  # values that are noised at once
 
 
 class Randomness:
@@ -40,12 +41,14 @@ class Randomness:
         return torch.from_numpy(self.uniform(count)).mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))
 
     def noised(self, values: Tensor, deviation: float) -> Tensor:
-        """`values` plus Gaussian noise, in float64, rounded to a grid that they do not affect.
+        """`values` plus Gaussian noise, rounded in float64 to a grid that they do not affect.
 
         Floating-point attacks read the value from which results a sampler can and cannot reach.
         Here every point of the grid is reachable from every value, with the probability that the
         ideal Gaussian mechanism would give it, to within about 2^-52.
         """
-        step = deviation * GRID
-        cells = self.normal(values.numel()).to(values.device).div_(GRID).view(values.shape)
-        return cells.add_(values, alpha=1 / step).round_().mul_(step)
+        step, noised = deviation * GRID, values.to("cpu", copy=True).contiguous()
+        for part in noised.view(-1).split(_CACHED):
+            cells = self.normal(len(part)).div_(GRID).add_(part, alpha=1 / step).round_()
+            part.copy_(cells.mul_(step))
+        return noised.to(values.device)

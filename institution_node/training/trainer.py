@@ -54,7 +54,7 @@ class Trainer:
             decay = recipe.weight_decay if recipe else 0.0
             self._optimizer = torch.optim.AdamW(groups, weight_decay=decay, fused=True)
         else:
-            self._optimizer = torch.optim.SGD(groups, momentum=MOMENTUM)
+            self._optimizer = torch.optim.SGD(groups, momentum=MOMENTUM, fused=True)
         if calibration is None:
             learners = examples.learners
             self._sample_rate = recipe.batch / max(learners, 1) if recipe else sample_rate(learners)
