@@ -43,13 +43,13 @@ def maps(
     """A panel for each map of the same learners. `courses` has each one's place in `names`."""
     columns = min(len(points), 4)
     rows = math.ceil(len(points) / columns)
-    figure = Figure(figsize=(max(9, 3 * columns), 3.2 * rows + 0.9), layout="constrained")
+    figure = Figure(figsize=(max(10, 3 * columns), 3.2 * rows + 0.9), layout="constrained")
     for number, (title, placed) in enumerate(points.items(), 1):
         axes = figure.add_subplot(rows, columns, number, title=title, xticks=[], yticks=[])
         for course, colour, marker in zip(np.unique(courses), _COLOURS, _MARKERS, strict=False):
             across, up = placed[courses == course].T
             axes.scatter(across, up, s=9, c=colour, marker=marker, alpha=0.7)
-    labels = [names[int(course)][:32] for course in np.unique(courses)]
+    labels = [names[int(course)][:24] for course in np.unique(courses)]
     key = figure.legend(
         axes.collections, labels, loc="outside lower center", ncols=3, frameon=False, markerscale=2
     )
