@@ -49,8 +49,11 @@ def main(
 def _families(case: str, seed: int) -> list[str]:
     """What runs by default. `--family` and `--seed` ask for any other cell."""
     if case == "oulad-withdrawal":
-        return ["flpadpm@3", "peers"] if seed == 0 else []
-    families = ["flpadpm@3", "flpadpm@1", "peers"]
+        return ["flpadpm@3"] if seed == 0 else []
+    families = ["flpadpm@3", "flpadpm@1"] if seed == 0 else ["flpadpm@3"]
+    # In those two a seed changes nothing of the data that LightGBM learns from.
+    if seed == 0 or case not in ("oulad", "oulad-next"):
+        families.append("peers")
     if case == "kdd":
         families.append("flpadpm-paper@inf")
     if seed == 0 and case.endswith("small"):
