@@ -10,7 +10,7 @@ from coordinator.settings import LabelChoice, Settings, Waits
 from models.catalogue import SCHEDULES
 from presentation import command, logs
 from presentation.command import Federation, HealthFlag, JsonFlag, LogFormat, NewKeyFlag, option
-from presentation.terminal import print_json, say
+from presentation.terminal import messages, print_json, say
 
 app = command.new_app("Average the nodes' decision layers through secure aggregation.")
 
@@ -145,6 +145,7 @@ def status(
         from coordinator.run_report import write_report
 
         write_report(state, run_id, out)
+        messages.print(f"Wrote {out}")
     (print_json if as_json else reporting.show)(reporting.status(state, federation, run_id))
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
     from institution_node.node import Node
 
 log = logging.getLogger(__name__)
-
-_READY = "The model is ready: institution_node predict --data %s"
 
 
 def attend(options: Options) -> None:
@@ -57,7 +56,7 @@ def _serve(options: Options, state: Path) -> None:
         return node
 
     if node.catch_up() and options.once:
-        log.info(_READY, options.data)
+        _say_ready(options)
         return  # It had stopped at the very end of its one run.
     if options.federation is None:
         membership.enrol(identity.certificate)
@@ -89,14 +88,21 @@ def _serve(options: Options, state: Path) -> None:
             refused[run_id] = decisions
         if ledger.has_finished(run_id):
             node.catch_up()
-            log.info(_READY, options.data)
+            _say_ready(options)
             if options.once:
                 return
 
 
+def _say_ready(options: Options) -> None:
+    state = ["--state", str(options.state)] if options.state else []
+    flags = shlex.join(["--data", str(options.data), *state, "--out", "at-risk.html"])
+    log.info("The model is ready: institution_node predict %s", flags)
+
+
 def _state(options: Options) -> Path:
+    address = Address.parse(options.coordinator)
     if options.federation is None:
-        if not Address.parse(options.coordinator).is_loopback:
+        if not address.is_loopback:
             raise BadInput(
                 f"The default membership folder serves one machine, and {options.coordinator} is "
                 "not a loopback address. Give the consortium's folder with --federation."

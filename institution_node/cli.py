@@ -38,8 +38,10 @@ def check(
     from institution_node import check as checking
     from institution_node.logs.folder import load_logs
     from institution_node.state import cache_in, note_output, state_for
-    from presentation.frames import write_frame
+    from presentation.frames import check_frame_name, write_frame
 
+    if counts:
+        check_frame_name(counts)
     state = state_for(state, data)
     logs = load_logs(data, cache=cache_in(state))
     if draft:
@@ -48,6 +50,7 @@ def check(
     if counts:
         note_output(state, counts)
         write_frame(checking.daily_counts(logs), counts)
+        messages.print(f"Wrote {counts}")
     (print_json if as_json else checking.show)(checking.summarise(logs))
 
 
@@ -109,14 +112,18 @@ def evaluate(
 
     from institution_node.scoring import verdict
     from institution_node.state import existing_state
-    from presentation.frames import write_frame
+    from presentation.frames import check_frame_name, write_frame
 
+    if out:
+        check_frame_name(out, or_json=True)
     evaluation = trained_node(data, existing_state(state, data)).evaluate()
     if out and out.suffix.lower() == ".json":
         write_text(json.dumps(evaluation, indent=2), out)
     elif out:
         write_frame(pl.from_dicts(verdict.flat_rows(evaluation), infer_schema_length=None), out)
     (print_json if as_json else verdict.show)(evaluation)
+    if out:
+        messages.print(f"Wrote {out}")
 
 
 @app.command("privacy-report")
@@ -161,6 +168,8 @@ def privacy_report(
     if out:
         write_text(wording.page(found), out)
     (print_json if as_json else wording.show)(found)
+    if out:
+        messages.print(f"Wrote {out}")
 
 
 @app.command()
@@ -174,7 +183,8 @@ def erase(
     from institution_node.oversight import erasure
     from institution_node.state import state_for
 
-    done = erasure.erase(learner, data, state_for(state, data))
+    state = state_for(state, data)
+    done = erasure.erase(learner, data, state)
     if as_json:
         print_json(asdict(done))
         return
@@ -183,7 +193,8 @@ def erase(
         say(f"Rows taken out of {path}: {rows:,}")
     for path in done.deleted:
         say(f"Deleted {path}, which named the learner. Run predict to write it again.")
-    say("The cache is cleared" + ", and the local model is rebuilt" * done.model_rebuilt + ".")
+    model = "and the local model is rebuilt" if done.model_rebuilt else "and there is no model"
+    say(f"In {state}, the cache is cleared, {model}.")
     say("The exports, any copies of the outputs, and what past runs learnt are not changed.")
 
 

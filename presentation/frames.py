@@ -13,10 +13,11 @@ from presentation.page import is_page
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
-def check_frame_name(path: Path, *, or_page: bool = False) -> None:
+def check_frame_name(path: Path, *, or_page: bool = False, or_json: bool = False) -> None:
     """For a command to call before its work, so that a mistyped name wastes none."""
-    if path.suffix.lower() not in (".csv", ".parquet") and not (or_page and is_page(path)):
-        raise BadInput(f"{path}: the name must end in {'.html, ' * or_page}.csv or .parquet.")
+    suffixes = [".html"] * or_page + [".json"] * or_json + [".csv", ".parquet"]
+    if path.suffix.lower() not in suffixes and not (or_page and is_page(path)):
+        raise BadInput(f"{path}: the name must end in {', '.join(suffixes[:-1])} or .parquet.")
 
 
 def remove_rows(path: Path, column: str, text: str) -> int:

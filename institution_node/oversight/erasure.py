@@ -29,6 +29,13 @@ class Erasure:
 
 def erase(learner: str, data: Path, state: Path) -> Erasure:
     """Safe to repeat. The ledger keeps a keyed hash, lest the learner's budget start again."""
+    if not (has_state(state) or states.outputs(state)):
+        # Going on would report an erasure, while the real node's lists and model kept the learner.
+        raise BadInput(
+            f"There is no node's state in {state}, so nothing was erased. If the node ran with "
+            "--state, give the same folder here. If none has run yet, list the learner in "
+            f"{data / 'excluded.csv'}."
+        )
     learner, audit = learner.strip(), AuditLog(state)
     with locked(state):
         states.check_erasures(state, data)

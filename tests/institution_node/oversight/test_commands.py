@@ -1,7 +1,9 @@
 """The report as a page, the preview of a run, and erasure."""
 
+import contextlib
 import html
 import re
+import shlex
 
 import polars as pl
 import pytest
@@ -105,12 +107,42 @@ def test_an_erased_learner_is_gone_from_outputs_state_and_later_lists(place, tmp
             invoke(app, *command, *place)
 
 
-def test_a_node_stopped_before_its_model_was_built_builds_it_when_it_starts(place, tmp_path):
+def test_erasure_without_the_nodes_state_is_refused_and_not_reported_as_done(place, tmp_path):
+    data = place[:2]
+    learner = pl.read_csv(tmp_path / "logs" / "outcomes.csv")["learner"][0]
+    invoke(app, "check", *data)  # leaves a cache in the default place
+    for wrong in ([], ["--state", tmp_path / "stat"]):
+        with pytest.raises(BadInput, match="nothing was erased"):
+            invoke(app, "erase", *data, *wrong, "--learner", learner)
+    assert not (tmp_path / "logs" / "excluded-on-request.csv").exists()
+
+
+def test_a_node_stopped_before_its_model_was_built_builds_it_when_it_starts(
+    place, tmp_path, caplog
+):
+    caplog.set_level("INFO")
     model = tmp_path / "state" / "model.safetensors"
     built = model.read_bytes()
     model.unlink()
     invoke(app, "serve", *place, "--once")
     assert len(model.read_bytes()) == len(built)
+    suggested = shlex.split(caplog.messages[-1].partition("ready: institution_node ")[2])
+    with contextlib.chdir(tmp_path):
+        assert "at-risk.html" in invoke(app, *suggested)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["evaluate", "--out", "measures.html"], r"end in \.json, \.csv or \.parquet"),
+        (["check", "--counts", "notes.txt"], r"end in \.csv or \.parquet"),
+        (["serve", "--federation", "federation", "--coordinator", "host"], "not an address"),
+    ],
+)
+def test_a_mistyped_value_is_refused_before_any_work(command, message, tmp_path):
+    with pytest.raises(BadInput, match=message):
+        invoke(app, *command, "--data", tmp_path / "absent", "--state", tmp_path / "state")
+    assert not (tmp_path / "state").exists()
 
 
 def test_erasure_reaches_counts_written_before_the_node_had_a_ledger(tmp_path):
