@@ -1,7 +1,9 @@
 """The Python API. Tables come out as pandas frames."""
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,6 +51,16 @@ class Logs:
         return check.summarise(self._read)
 
 
+@contextmanager
+def _keeping_logging() -> Iterator[None]:
+    """Importing Opacus sets up the root logger, which would void the caller's own set-up."""
+    handlers = logging.root.handlers[:]
+    try:
+        yield
+    finally:
+        logging.root.handlers[:] = handlers
+
+
 def load_logs(data: Place) -> Logs:
     """Read a data folder, as `institution_node` does."""
     return Logs(folder.load_logs(Path(data)), Path(data))
@@ -80,6 +92,7 @@ def logs_from_frames(
         return Logs(folder.load_logs(Path(scratch)), None)
 
 
+@_keeping_logging()
 def simulate(
     logs: Logs | Place,
     *,
@@ -120,6 +133,7 @@ def predict(
     return advice_table(_node(logs, state), as_of=cutoff, day=day, top=top).to_pandas()
 
 
+@_keeping_logging()
 def evaluate(logs: Logs | Place, *, state: Place | None = None) -> pd.DataFrame:
     """A node's measures on held-out learners. `attrs["verdict"]` says whether joining helped."""
     evaluation = _node(logs, state).evaluate()

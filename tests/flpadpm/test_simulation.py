@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 
@@ -49,3 +52,13 @@ def test_the_command_and_frames_through_the_api_give_one_repeatable_result(data)
 def test_bad_arguments_are_refused(data, options, message):
     with pytest.raises(flpadpm.BadInput, match=message):
         flpadpm.simulate(data, **options)
+
+
+def test_the_api_leaves_the_callers_logging_alone():
+    script = """
+import contextlib, logging, sys, flpadpm
+with contextlib.suppress(flpadpm.BadInput):
+    flpadpm.simulate("nowhere")
+sys.exit("opacus" not in sys.modules or bool(logging.root.handlers))
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
