@@ -7,19 +7,19 @@ from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import polars as pl
 
 from institution_node import check
-from institution_node.advice.lists import advice_table
 from institution_node.logs import folder, tables
-from institution_node.scoring.trained_node import TrainedNode
-from institution_node.scoring.verdict import flat_rows
 from institution_node.state import existing_state
 from models.catalogue import DEFAULT_MODEL
 from presentation.failure import BadInput
+
+if TYPE_CHECKING:  # Reading logs needs no torch, which takes seconds to import.
+    from institution_node.scoring.trained_node import TrainedNode
 
 Place = str | os.PathLike[str]
 
@@ -129,6 +129,8 @@ def predict(
     top: int | None = None,
 ) -> pd.DataFrame:
     """Each enrolment's risk and reasons, by the model in a node's state, the highest first."""
+    from institution_node.advice.lists import advice_table
+
     cutoff = as_of.date() if isinstance(as_of, datetime) else as_of
     return advice_table(_node(logs, state), as_of=cutoff, day=day, top=top).to_pandas()
 
@@ -136,6 +138,8 @@ def predict(
 @_keeping_logging()
 def evaluate(logs: Logs | Place, *, state: Place | None = None) -> pd.DataFrame:
     """A node's measures on held-out learners. `attrs["verdict"]` says whether joining helped."""
+    from institution_node.scoring.verdict import flat_rows
+
     evaluation = _node(logs, state).evaluate()
     frame = pl.from_dicts(flat_rows(evaluation), infer_schema_length=None).to_pandas()
     frame.attrs = {key: evaluation[key] for key in ("verdict", "cautions", "predicts")}
@@ -146,7 +150,9 @@ def _logs(logs: Logs | Place) -> Logs:
     return logs if isinstance(logs, Logs) else load_logs(logs)
 
 
-def _node(logs: Logs | Place, state: Place | None) -> TrainedNode:
+def _node(logs: Logs | Place, state: Place | None) -> "TrainedNode":
+    from institution_node.scoring.trained_node import TrainedNode
+
     logs = _logs(logs)
     if state is None and logs._source is None:
         raise BadInput("These logs came from frames, so give the node's state folder as `state`.")

@@ -11,6 +11,7 @@ from institution_node.logs import keys
 from institution_node.logs.cache import Cache, Entry
 from institution_node.logs.events import FAR_OFF, Batch, Events
 from institution_node.logs.tables import FileReport
+from institution_node.logs.threads import in_order
 from presentation.failure import BadInput
 
 logger = logging.getLogger(__name__)
@@ -107,10 +108,11 @@ def _merged(parts: list[pl.DataFrame]) -> list[pl.DataFrame]:
     sample = pl.concat(part["key"].gather_every(_SAMPLING) for part in parts).sort()
     bounds = sample.gather_every(keys.SLICE_ROWS // _SAMPLING + 1)[1:]
     edges = [[0, *part["key"].search_sorted(bounds), part.height] for part in parts]
-    return [
-        _summed(pl.concat(p[at[n] : at[n + 1]] for p, at in zip(parts, edges, strict=True)))
+    ranges = (
+        pl.concat(p[at[n] : at[n + 1]] for p, at in zip(parts, edges, strict=True))
         for n in range(len(bounds) + 1)
-    ]
+    )
+    return list(in_order(_summed, ranges))
 
 
 def _summed(cells: pl.DataFrame) -> pl.DataFrame:
