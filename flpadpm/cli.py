@@ -8,7 +8,8 @@ import typer
 
 from flpadpm.experiments.effort import PUBLISHED, effort_for
 from flpadpm.studies import cli as study
-from models.catalogue import DEFAULT_MODEL, SCHEDULES
+from institution_node.command_options import Model
+from models.catalogue import DEFAULT_MODEL
 from presentation import command
 from presentation.command import JsonFlag
 from presentation.terminal import print_json, print_table, say
@@ -81,7 +82,7 @@ def simulate(
         ),
     ] = None,
     rounds: Rounds = 100,
-    model: Annotated[str, typer.Option(metavar="NAME", help=", ".join(SCHEDULES))] = DEFAULT_MODEL,
+    model: Model = DEFAULT_MODEL,
     day: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, help="Measure on this day. By default, on all."),

@@ -9,6 +9,7 @@ import numpy as np
 
 from flpadpm.federating import Site, federate
 from flpadpm.institutions import split
+from institution_node.command_options import known_model
 from institution_node.examples.holdout import hold_out
 from institution_node.examples.labelled import Examples, Label, Sample
 from institution_node.examples.readiness import check_trainable, own_label
@@ -80,9 +81,7 @@ def compare(
 
 
 def _check(model: str, rounds: int, epsilons: Sequence[float | None], seed: int) -> None:
-    if model not in SCHEDULES:
-        raise BadInput(f"There is no model called '{model}'. Choose from: {', '.join(SCHEDULES)}.")
-    most = MAX_STEPS // SCHEDULES[model].local_steps
+    most = MAX_STEPS // SCHEDULES[known_model(model)].local_steps
     if not 1 <= rounds <= most:
         raise BadInput(f"There cannot be {rounds} rounds. Choose 1 to {most:,}.")
     if not 0 <= seed < 2**32:

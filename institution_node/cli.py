@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from institution_node import consortium_commands, course_commands
-from institution_node.command_options import Data, Epsilon, OptionalData, State
+from institution_node.command_options import Data, Epsilon, Model, OptionalData, State
 from institution_node.opening import node_and_people, trained_node
 from models.catalogue import DEFAULT_MODEL
 from presentation import command
@@ -138,7 +138,7 @@ def privacy_report(
     ] = False,
     rounds: Annotated[int, typer.Option(min=1, max=10**6, help="Of the run to preview.")] = 100,
     local_steps: Annotated[int | None, typer.Option(min=1, max=10**6, help="Likewise.")] = None,
-    model: Annotated[str, typer.Option(metavar="NAME", help="Likewise.")] = DEFAULT_MODEL,
+    model: Model = DEFAULT_MODEL,
     epsilon: Epsilon = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -31,7 +31,7 @@ def preview(
 ) -> dict[str, Any]:
     """The cost of a run on the node's own kind of label."""
     policy = load_settings(data).privacy.overridden(epsilon=epsilon, no_dp=False)
-    steps = local_steps or (SCHEDULES[model].local_steps if model in SCHEDULES else 1)
+    steps = local_steps or SCHEDULES[model].local_steps
     plan = Plan(
         model=model,
         rounds=rounds,
