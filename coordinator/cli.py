@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from coordinator import plan_options
 from coordinator.settings import LabelChoice, Settings, Waits
-from models.catalogue import SCHEDULES
 from presentation import command, logs
 from presentation.command import Federation, HealthFlag, JsonFlag, LogFormat, NewKeyFlag, option
 from presentation.terminal import messages, print_json, say
@@ -20,8 +20,8 @@ RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="By defau
 
 @app.command()
 def run(
-    rounds: Annotated[int, option("rounds", "T", "Rounds of training.")] = Settings.rounds,
-    model: Annotated[str, option("model", "NAME", f"{', '.join(SCHEDULES)}.")] = Settings.model,
+    rounds: plan_options.Rounds = Settings.rounds,
+    model: plan_options.Model = Settings.model,
     min_nodes: Annotated[
         int, option("min-nodes", "N", "The fewest nodes in a round, and so in a sum.")
     ] = Settings.min_nodes,
@@ -32,22 +32,14 @@ def run(
         # It has no variable, which could linger in a service's environment and spend budget.
         bool, typer.Option("--new", help="Repeat a finished plan, or abandon an unfinished run.")
     ] = False,
-    local_steps: Annotated[
-        int | None, option("local-steps", "R", "Steps in a round. By default, the model's own.")
-    ] = None,
-    nodes_per_round: Annotated[
-        int | None, option("nodes-per-round", "C", "Nodes sampled for a round. By default, all.")
-    ] = None,
-    learning_rate: Annotated[
-        float | None, option("learning-rate", "RATE", "In round 1. By default, the model's own.")
-    ] = None,
+    local_steps: plan_options.LocalSteps = None,
+    nodes_per_round: plan_options.NodesPerRound = None,
+    learning_rate: plan_options.LearningRate = None,
     label: Annotated[
         LabelChoice, option("label", None, "auto: outcomes if every node has them.")
     ] = Settings.label,
-    horizon: Annotated[
-        int, option("horizon", "DAYS", "Silent days that make an inactivity label.")
-    ] = Settings.horizon,
-    seed: Annotated[int, option("seed", "N", "For the first weights.")] = Settings.seed,
+    horizon: plan_options.Horizon = Settings.horizon,
+    seed: plan_options.Seed = Settings.seed,
     grace: Annotated[
         float, option("grace", "SECONDS", "For absent members, at the start and at the end.")
     ] = Waits.grace,

@@ -93,12 +93,10 @@ class Node:
 
     def train(self, round_number: int, shared: NDArray[np.float32]) -> NDArray[np.float32] | None:
         training = self._joined()
-        self._check_approved(Run(id=training.record.id, plan=training.plan))  # It can be withdrawn.
         return training.train(round_number, shared) if self._trains else None
 
     def finish(self, shared: NDArray[np.float32]) -> None:
         training = self._joined()
-        self._check_approved(Run(id=training.record.id, plan=training.plan))
         training.check_size(shared)
         training.model.write_shared(shared)
         model = federated_model(
@@ -125,8 +123,10 @@ class Node:
             Approvals(self._state).claim(run, self._policy)
 
     def _joined(self) -> RunTraining:
+        """The run in hand, unless its approval has since been withdrawn."""
         if self._training is None:
             raise Refusal("This node has joined no run.")
+        self._check_approved(Run(id=self._training.record.id, plan=self._training.plan))
         return self._training
 
     def _record(self, run: Run, label: Label) -> RunRecord:

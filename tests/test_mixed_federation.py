@@ -7,12 +7,13 @@ import pytest
 
 from coordinator.launch import coordinate
 from coordinator.settings import Settings
+from flpadpm.processes import free_address
 from flpadpm.synthetic import synthetic_logs
 from institution_node.check import daily_counts
 from institution_node.cli import app
 from institution_node.logs.folder import load_logs
 from tests.commands import PATIENCE, invoke
-from tests.coordinator.federation import free_address, in_thread
+from tests.coordinator.federation import in_thread
 
 FORMATS = ("open_edx", "xapi", "caliper", "moodle_report", "moodle_logstore", "canvas")
 ACTIONS = ["problem", "access", "discussion", "navigate", "wiki"]

@@ -6,12 +6,13 @@ import pytest
 from coordinator.launch import coordinate
 from coordinator.settings import Settings
 from flpadpm.institutions import write_folder
+from flpadpm.processes import free_address
 from flpadpm.synthetic import synthetic_logs
 from institution_node.cli import app
 from models.assembly import build
 from presentation.failure import Failure
 from tests.commands import PATIENCE, invoke, invoke_json
-from tests.coordinator.federation import free_address, in_thread
+from tests.coordinator.federation import in_thread
 
 
 @pytest.mark.parametrize(("model", "shared"), [("mfcn-vib", 946), ("dpm-mts", 1597)])

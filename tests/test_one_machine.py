@@ -11,11 +11,11 @@ from opacus.accountants import PRVAccountant
 
 import flpadpm
 from flpadpm.institutions import with_courses, write_folder
+from flpadpm.processes import free_address
 from flpadpm.synthetic import synthetic_logs
 from institution_node.cli import app
 from presentation.failure import BadInput
 from tests.commands import PATIENCE, await_text, invoke, invoke_json, run, start
-from tests.coordinator.federation import free_address
 
 NODES = {"north": [], "south": ["--epsilon", 1], "east": ["--no-dp"], "new": ["--score-only"]}
 

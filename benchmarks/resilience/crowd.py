@@ -16,11 +16,12 @@ import typer
 
 from benchmarks.resilience import witness
 from benchmarks.resilience.consortium import COORDINATOR, consortium
+from flpadpm.processes import free_address
 from institution_node import conversation
 from privacy.identity import Identity, Role
 from privacy.membership import Membership
 from privacy.secagg import Contributor
-from tests.coordinator.federation import Light, finish_a_run, free_address
+from tests.coordinator.federation import Light, finish_a_run
 
 PROCESSES = 4
 STAGES = "roster", "shares", "survivors", "unmasking"

@@ -10,9 +10,10 @@ from pathlib import Path
 import typer
 
 from benchmarks.resilience.consortium import COORDINATOR, consortium
+from flpadpm.processes import free_address
 from privacy.identity import Identity, Role
 from privacy.membership import Membership
-from tests.coordinator.federation import Light, finish_a_run, free_address
+from tests.coordinator.federation import Light, finish_a_run
 
 
 def serve(root: Path, name: str, address: str) -> None:

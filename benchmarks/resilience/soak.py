@@ -13,7 +13,7 @@ import typer
 
 from benchmarks.resilience import witness
 from benchmarks.resilience.consortium import COORDINATOR, consortium
-from tests.coordinator.federation import free_address
+from flpadpm.processes import free_address
 
 NAMES = ["a", "b", "c", "d", "e"]
 WAITS = "--train-deadline", 5, "--stage-deadline", 3, "--grace", 60

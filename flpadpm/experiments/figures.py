@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
 from flpadpm.experiments.cell import Outcome
+from institution_node.patterns.tsne import COLOURS
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 _MARKERS = "o^sDPv"
 
 
@@ -19,7 +18,7 @@ def roc_curves(outcomes: Mapping[str, Sequence[Outcome]]) -> Figure:
     """Each curve is the mean over the folds."""
     figure = Figure(figsize=(5.5, 5), layout="constrained")
     axes, rates = figure.subplots(), np.linspace(0, 1, 401)
-    axes.set_prop_cycle(color=_COLOURS * 2, linestyle=["-"] * 7 + ["--"] * 7)
+    axes.set_prop_cycle(color=COLOURS * 2, linestyle=["-"] * 7 + ["--"] * 7)
     for name, folds in outcomes.items():
         curves = [np.interp(rates, *roc_curve(one["labels"], one["risks"])[:2]) for one in folds]
         axes.plot(rates, np.mean(curves, 0), label=name, linewidth=1.2)
@@ -32,7 +31,7 @@ def roc_curves(outcomes: Mapping[str, Sequence[Outcome]]) -> Figure:
 def sweep(setting: str, areas: Mapping[float, float]) -> Figure:
     figure = Figure(figsize=(5.5, 3.4), layout="constrained")
     axes = figure.subplots()
-    axes.plot([f"{value:g}" for value in areas], list(areas.values()), "o-", color=_COLOURS[0])
+    axes.plot([f"{value:g}" for value in areas], list(areas.values()), "o-", color=COLOURS[0])
     axes.set(xlabel=setting, ylabel="Validation AUC")
     return figure
 
@@ -46,7 +45,7 @@ def maps(
     figure = Figure(figsize=(max(10, 3 * columns), 3.2 * rows + 0.9), layout="constrained")
     for number, (title, placed) in enumerate(points.items(), 1):
         axes = figure.add_subplot(rows, columns, number, title=title, xticks=[], yticks=[])
-        for course, colour, marker in zip(np.unique(courses), _COLOURS, _MARKERS, strict=False):
+        for course, colour, marker in zip(np.unique(courses), COLOURS, _MARKERS, strict=False):
             across, up = placed[courses == course].T
             axes.scatter(across, up, s=9, c=colour, marker=marker, alpha=0.7)
     labels = [names[int(course)][:24] for course in np.unique(courses)]

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from coordinator import plan_options
 from coordinator.settings import Settings
 from flpadpm.studies import wording
 from institution_node.command_options import Data, Epsilon, State
-from models.catalogue import SCHEDULES
 from presentation import command
 from presentation.command import JsonFlag, option
 from presentation.failure import Failure
@@ -51,13 +51,13 @@ def request(
         list[str] | None,
         typer.Option(metavar="ADDRESS", help="Repeat it for several. By default, all with a card."),
     ] = None,
-    model: Annotated[str, option("model", "NAME", f"{', '.join(SCHEDULES)}.")] = Settings.model,
-    rounds: Annotated[int, option("rounds", "T", "As for coordinator run.")] = Settings.rounds,
-    local_steps: Annotated[int | None, option("local-steps", "R", "Likewise.")] = None,
-    nodes_per_round: Annotated[int | None, option("nodes-per-round", "C", "Likewise.")] = None,
-    learning_rate: Annotated[float | None, option("learning-rate", "RATE", "Likewise.")] = None,
-    horizon: Annotated[int, option("horizon", "DAYS", "Likewise.")] = Settings.horizon,
-    seed: Annotated[int, option("seed", "N", "Likewise.")] = Settings.seed,
+    model: plan_options.Model = Settings.model,
+    rounds: plan_options.Rounds = Settings.rounds,
+    local_steps: plan_options.LocalSteps = None,
+    nodes_per_round: plan_options.NodesPerRound = None,
+    learning_rate: plan_options.LearningRate = None,
+    horizon: plan_options.Horizon = Settings.horizon,
+    seed: plan_options.Seed = Settings.seed,
     as_json: JsonFlag = False,
 ) -> None:
     """Coordinator: submit a run's plan to the members' datasites."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from institution_node.examples.timeline import Timeline
 from institution_node.examples.working_days import Ints
+from institution_node.paths.cohort import rows_by
 from models.catalogue import WINDOW_DAYS
 
 Counts = NDArray[np.float32]
@@ -71,8 +72,8 @@ def usual(own: Habits, course: Ints, counted: NDArray[np.bool_]) -> Habits:
 
     Those who have left are not counted, or in many a course it would be usual to do nothing.
     """
-    _, class_of, sizes = np.unique(course, return_inverse=True, return_counts=True)
-    classes = [rows[counted[rows]] for rows in np.split(class_of.argsort(), sizes.cumsum()[:-1])]
+    _, class_of = np.unique(course, return_inverse=True)
+    classes = [rows[counted[rows]] for rows in rows_by(course).values()]
 
     def summary(name: str) -> Counts:
         values = getattr(own, name)

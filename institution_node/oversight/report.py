@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from institution_node.oversight.guarantees import guarantees_of
-from institution_node.policy import Policy
+from institution_node.policy import LIMITS, Policy
 from institution_node.settings import load_settings
 from privacy.audit import SENT, AuditLog
 from privacy.identity import Identity, Role
@@ -33,8 +33,7 @@ def policy_in_force(ledger: Ledger, data: Path | None) -> Policy:
     if data:
         return load_settings(data).privacy
     budgets = [run.budget for run in ledger.runs() if run.budget]
-    fields = {"epsilon", "delta", "lifetime_epsilon"}
-    return Policy.model_validate(budgets[-1].model_dump(include=fields) if budgets else {})
+    return Policy.model_validate(budgets[-1].model_dump(include=LIMITS) if budgets else {})
 
 
 def _sent(entries: list[dict[str, Any]]) -> dict[str, Any]:

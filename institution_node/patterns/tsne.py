@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 # Okabe and Ito's colours. Their number and the shapes' share no factor, so 35 groups all differ.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 _SHAPES = (
     "m-2.4 0a2.4 2.4 0 1 0 4.8 0a2.4 2.4 0 1 0-4.8 0",
     "m0-3l3 5.2h-6z",
@@ -76,7 +76,7 @@ def draw(
         width = 24 + _LETTER * len(label)
         if x and x + width > _WIDTH:
             x, y = 0, y + _LINE
-        shape, colour = _SHAPES[number % len(_SHAPES)], _COLOURS[number % len(_COLOURS)]
+        shape, colour = _SHAPES[number % len(_SHAPES)], COLOURS[number % len(COLOURS)]
         marks = "".join(f"M{across:.0f} {down:.0f}{shape}" for across, down in own)
         parts += [
             f'<path d="{marks}" fill="{colour}" fill-opacity=".75"/>',

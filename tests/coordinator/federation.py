@@ -1,7 +1,6 @@
 """A federation on loopback: the real coordinator and client, with participants of no data."""
 
 import shutil
-import socket
 import sqlite3
 import threading
 import time
@@ -13,6 +12,7 @@ import numpy as np
 from coordinator.enrolment import initialise
 from coordinator.launch import coordinate
 from coordinator.settings import Settings, Waits
+from flpadpm.processes import free_address
 from flpadpm_proto.federation_pb2 import Declaration, Guarantee
 from institution_node.client import take_part
 from privacy.identity import Identity, Role
@@ -102,11 +102,6 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 class Federation:

@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 from typer.testing import CliRunner
 
+from flpadpm.processes import free_address
 from institution_node import doctor
 from institution_node.cli import app
 from institution_node.state import initialise, note_served
@@ -15,7 +16,7 @@ from privacy.identity import Identity, Role
 from privacy.state_folder import locked
 from tests.commands import invoke
 from tests.coordinator.conftest import federation  # noqa: F401
-from tests.coordinator.federation import PATIENCE, Light, eventually, free_address, in_thread
+from tests.coordinator.federation import PATIENCE, Light, eventually, in_thread
 from tests.institution_node.folders import on, visits, write
 
 

@@ -7,6 +7,7 @@ import torch
 from coordinator.launch import coordinate
 from coordinator.settings import Settings
 from flpadpm.institutions import write_folder
+from flpadpm.processes import free_address
 from flpadpm.synthetic import synthetic_logs
 from flpadpm_proto import federation_pb2
 from institution_node.cli import app
@@ -14,7 +15,7 @@ from institution_node.training.trainer import Trainer
 from presentation.failure import BadInput
 from privacy.secagg import STEP
 from tests.commands import PATIENCE, invoke, run
-from tests.coordinator.federation import free_address, in_thread
+from tests.coordinator.federation import in_thread
 from tests.institution_node.folders import on, visits, write
 
 ACTIVITY = visits("a", "c", [0, 3, 40]) + visits("b", "c", [1])

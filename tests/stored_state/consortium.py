@@ -9,6 +9,7 @@ from coordinator.cli import app as coordinator
 from coordinator.history import open_history
 from coordinator.launch import coordinate
 from coordinator.settings import Settings, Waits
+from flpadpm.processes import free_address
 from institution_node.cli import app as node
 from institution_node.client import take_part
 from institution_node.examples.holdout import hash_ids
@@ -22,7 +23,7 @@ from privacy.audit import AuditLog
 from privacy.identity import Identity, Role
 from privacy.membership import Membership
 from tests.commands import PATIENCE, invoke_json
-from tests.coordinator.federation import Light, free_address, in_thread
+from tests.coordinator.federation import Light, in_thread
 from tests.institution_node.risks import predict
 
 MEMBERS = "north", "east", "west"  # the first is the real node

@@ -9,11 +9,11 @@ from syft_job import get_client
 from syft_perms import SyftPermContext
 
 from coordinator.enrolment import initialise
+from flpadpm.processes import free_address
 from institution_node.oversight.report import privacy_report
 from presentation.failure import BadInput, Failure
 from privacy.ledger import Ledger
 from tests.commands import PATIENCE, await_text, start
-from tests.coordinator.federation import free_address
 from tests.flpadpm.studies.parties import PRIVATE, Member, Party
 
 
