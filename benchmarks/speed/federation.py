@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 
@@ -89,7 +90,8 @@ def _our_result(logs: Path, state: Path) -> tuple[int, int, float]:
 def _peer_result(folder: Path) -> tuple[int, int, float]:
     data = stock_node.Enrolments(folder / "logs")
     model = StockModel(data.slot_count, Sizes(), torch.nn.LSTM)
-    model.load_state_dict(torch.load(folder / stock_node.MODEL, weights_only=True)["weights"])
+    with np.load(folder / stock_node.MODEL) as saved:
+        model.load_state_dict({name: torch.from_numpy(saved[name]) for name in model.state_dict()})
     inputs, labels = data.spread(data.test, _SCORED)
     return len(data.labels), data.events, roc_auc_score(labels, stock_node.logits_of(model, inputs))
 

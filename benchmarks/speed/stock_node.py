@@ -15,7 +15,7 @@ from models.catalogue import ACTIONS, DEFAULT_MODEL, SCHEDULES, WINDOW_DAYS
 from models.dropout_model import Inputs
 from models.flpadpm import Sizes
 
-MODEL = "stock-model.pt"
+MODEL = "stock-model.npz"
 
 # The product's own settings.
 _EPSILON, _DELTA, _BATCH, _HIDDEN_COURSES = 3.0, 1e-6, 256, 0.15
@@ -120,8 +120,8 @@ class StockNode:
                 best, logits, strikes = copy.deepcopy(model), now, 0
             elif (strikes := strikes + 1) == _PATIENCE:
                 break
-        saved = {"weights": best.state_dict(), "calibration": _platt(logits, labels)}
-        torch.save(saved, self._folder / MODEL)
+        saved = best.state_dict() | {"calibration": _platt(logits, labels)}
+        np.savez(self._folder / MODEL, **{name: tensor.numpy() for name, tensor in saved.items()})
 
     def _take(self, shared: np.ndarray) -> None:
         nn.utils.vector_to_parameters(torch.tensor(shared).float(), self._trainer.model.shared())
