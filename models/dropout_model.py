@@ -31,7 +31,6 @@ class DropoutModel(nn.Module, ABC):
     has_summary_path = False
     trains_with_adam = False
     noise_width = 0
-    fixed_shapes = False  # While DP-SGD sets this, no tensor's shape may depend on the data.
 
     @abstractmethod
     def forward(self, inputs: Inputs) -> Tensor:

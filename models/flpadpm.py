@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from models.bilstm import BiLstm
 from models.catalogue import ACTIONS, WINDOW_DAYS
+from models.day_rows import ActionConv, DayRows
 from models.dropout_model import DropoutModel, Inputs
-from models.layers import ActionConv, CourseLinear
+from models.layers import CourseLinear
 from models.summaries import SummaryPath
 
 _SUMMARY_RATE = 30.0
@@ -37,20 +38,11 @@ class ActivityEncoder(nn.Module):
         self.cnn = ActionConv(len(ACTIONS), sizes.channels)
         self.lstm = BiLstm(sizes.channels * len(ACTIONS), sizes.hidden)
 
-    def forward(self, windows: Tensor, *, fixed_shapes: bool = False) -> Tensor:
-        """(2) O: (B, m × 2 N_h). Most days are empty, and those need equation 1 only once."""
-        states: Tensor
-        if fixed_shapes:
-            states = self.lstm(self._features(windows))
-        else:
-            active = windows.sum(2) != 0
-            features = self._features(nn.functional.pad(windows[active], (0, 0, 0, 1)))
-            states = self.lstm.mostly_empty(active, features[:-1], features[-1])
-        return states.flatten(1)
-
-    def _features(self, days: Tensor) -> Tensor:
-        """(1) S: (..., N_c n)"""
-        return nn.functional.relu(self.cnn(nn.functional.pad(days, (0, 1), value=1.0)))
+    def forward(self, windows: Tensor) -> Tensor:
+        days = DayRows.of(windows)
+        features = self.cnn(days.values, days.bounds).relu()  # (1) S: (rows of days, N_c n)
+        states: Tensor = self.lstm(days._replace(values=features))
+        return states.flatten(1)  # (2) O: (B, m × 2 N_h)
 
 
 class LearningPatterns(nn.Module):
@@ -104,7 +96,7 @@ class Flpadpm(DropoutModel):
         self.patterns = LearningPatterns(sizes, slots)
 
     def forward(self, inputs: Inputs) -> Tensor:
-        activity = self.encoder(inputs.windows, fixed_shapes=self.fixed_shapes)
+        activity = self.encoder(inputs.windows)
         logits: Tensor = self.decision(self.patterns(activity, inputs.slots), activity, inputs)
         return logits
 

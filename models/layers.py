@@ -1,4 +1,4 @@
-"""Linear layers laid out for fast training: across actions, along days, and for each course."""
+"""Linear layers laid out for fast training: along days, and for each course."""
 
 import warnings
 from typing import Any
@@ -7,30 +7,6 @@ import torch
 from torch import Tensor, nn
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-
-
-class ActionConv(nn.Module):
-    """A one-dimensional convolution along each day's actions, with a kernel of 3 and zero padding.
-
-    It runs as one matrix product, many times faster than `nn.Conv1d` on rows this short.
-    """
-
-    taps: Tensor
-
-    def __init__(self, actions: int, channels: int) -> None:
-        super().__init__()
-        # A channel's row is its kernel and then its bias.
-        self.weight = nn.Parameter(torch.empty(channels, 4).uniform_(-(3**-0.5), 3**-0.5))
-        taps = torch.zeros(4, actions, actions + 1)
-        for tap in range(3):
-            taps[tap, :, :actions].diagonal(tap - 1).fill_(1)
-        taps[3, :, actions] = 1
-        self.register_buffer("taps", taps, persistent=False)
-
-    def forward(self, days: Tensor) -> Tensor:
-        """(..., actions + 1), each day ending in a 1 -> (..., channels × actions)"""
-        matrix = (self.weight @ self.taps.flatten(1)).view(-1, days.shape[-1])
-        return days @ matrix.T
 
 
 class DayConv(nn.Module):
@@ -88,7 +64,7 @@ class _BySlot(torch.autograd.Function):
         return products.values().view(-1, outputs)
 
     @staticmethod
-    def backward(ctx: Any, at_output: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, at_output: Tensor) -> tuple[Tensor | None, Tensor, None]:
         weight, vectors, slots = ctx.saved_tensors
         rows = _rows(slots, weight.shape[1])
         at_input = nn.functional.embedding_bag(
@@ -97,6 +73,8 @@ class _BySlot(torch.autograd.Function):
             mode="sum",
             per_sample_weights=at_output.contiguous(),
         )
+        if not ctx.needs_input_grad[0]:
+            return None, at_input, None
         return sums_by_slot(at_output, vectors, slots, len(weight)), at_input, None
 
 

@@ -9,15 +9,11 @@ from models.summaries import SUMMARIES, recency_rule, summarise
 from tests.models.reference import Stock, random_batch, random_model, stock_parameters
 
 
-@pytest.mark.parametrize("fixed_shapes", [False, True])
 @pytest.mark.parametrize(("size", "scale", "floor"), [(1, 1, 0), (40, 1, 0), (3, 0, 0), (3, 1, 1)])
-def test_logits_and_gradients_are_those_of_the_equations_in_stock_torch(
-    size, scale, floor, fixed_shapes
-):
+def test_logits_and_gradients_are_those_of_the_equations_in_stock_torch(size, scale, floor):
     """With some days active, with none, and with all."""
     ours, (inputs, labels) = random_model(size), random_batch(size)
     inputs.windows.mul_(scale).clamp_(min=floor)
-    ours.fixed_shapes = fixed_shapes
     stock = Stock(ours, lstm=nn.LSTM)
     torch.testing.assert_close(ours(inputs), stock(inputs), atol=1e-4, rtol=1e-4)
 

@@ -52,12 +52,16 @@ def test_an_example_that_is_not_finite_is_left_out_and_spoils_no_other(poison):
 
 
 def test_a_gradient_whose_days_cancel_is_measured_at_its_true_size():
-    layer = random_model(0).encoder.lstm.gates
-    readings = torch.ones(30, 2, 1, layer.weight.shape[1])
-    at_output = 1e4 * torch.tensor([1.0, -1.0]).repeat(15).view(30, 1, 1, 1).repeat(1, 2, 1, 20)
-    at_output[0] += 1
-    ((_, each),) = per_example._Full(layer, readings, at_output).each(slice(1))
-    assert each.norm().item() == pytest.approx(layer.weight.numel() ** 0.5)
+    lstm, swings = random_model(0).encoder.lstm, 1e4 * torch.tensor([1.0, -1.0]).repeat(15)
+    swings[-1] += 1
+    states, rows = torch.ones(31, 2, 1, 5), torch.ones(30, len(lstm.from_day.weight) - 1)
+    at_gates = torch.cat([torch.zeros(1), swings]).view(31, 1, 1, 1).repeat(1, 2, 1, 20)
+    for layer, arguments, at_output in (
+        (lstm.from_state, [states], at_gates),
+        (lstm.from_day, [rows, torch.tensor([0, 30])], swings[:, None].repeat(1, 40)),
+    ):
+        each = per_example._Call(layer, arguments, at_output).sampled()[layer.weight]
+        assert each.norm().item() == pytest.approx(layer.weight.numel() ** 0.5)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -104,6 +108,9 @@ def test_an_examples_gradient_is_the_same_to_the_bit_wherever_it_stands(name, si
         pytest.skip("there is no GPU")
     model, (inputs, labels) = build(name, course_slots=4, seed=0), random_batch(size + 9)
     inputs = inputs._replace(noise=torch.randn(size + 9, model.noise_width))
+    # From no active day to all, so that the rows of days fill any number of tiles.
+    inputs.windows[::3] = torch.rand_like(inputs.windows[::3])
+    inputs.windows[1::7] = 0
     model, inputs, labels = model.to(device), inputs.to(device), labels.to(device)
     norms = clip_and_sum(model, inputs, labels, bound=1, size=size)
     for rows in (torch.randperm(size + 9), torch.arange(1, 4), (inputs.slots == 2).nonzero()[:, 0]):

@@ -1,4 +1,7 @@
+from types import SimpleNamespace
+
 import numpy as np
+import pytest
 import torch
 from scipy import stats
 
@@ -34,3 +37,19 @@ def test_the_results_that_can_occur_do_not_depend_on_the_value():
 
 def test_uniform_draws_are_uniform():
     assert stats.kstest(Randomness.for_simulation("c").uniform(100_000), "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize("rest", [0, 2**29 - 1])
+@pytest.mark.parametrize("spread", [1.0, 3000.0])
+def test_each_result_is_the_one_that_all_52_bits_give_in_float64(spread, rest):
+    """Every value of the first 23 bits, with the other 29 at either extreme."""
+    first, deviation = np.arange(1 << 23, dtype=np.int32), 2.2
+    values = spread * torch.randn(len(first), generator=torch.Generator().manual_seed(rest))
+    randomness = Randomness()
+    randomness._stream = SimpleNamespace(
+        words=lambda count, kind: first if kind is np.int32 else np.full(count, rest << 3, kind)
+    )
+    uniform = torch.from_numpy((first * 2.0**29 + rest + 0.5) / 2**52)
+    noise = deviation * 2**0.5 * (2 * uniform - 1).erfinv()
+    points = ((values.double() + noise) / (deviation * GRID)).round().float()
+    assert randomness.noised(values, deviation).equal(points * (deviation * GRID))
