@@ -96,7 +96,8 @@ def _process(contender: Contender) -> Iterator[Callable[[], Turn]]:
         stdout=subprocess.PIPE,
         text=True,
         cwd=ROOT,
-        env={**os.environ, **contender.environment},
+        # An installed package has its bytecode, and so should a checkout.
+        env={**os.environ, "PYTHONDONTWRITEBYTECODE": "", **contender.environment},
     ) as process:
 
         def take_turn() -> Turn:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import safetensors
-import safetensors.torch
+import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
@@ -18,9 +18,9 @@ Description = TypeVar("Description", bound=BaseModel)
 
 def save_tensors(path: Path, description: BaseModel, tensors: dict[str, Tensor]) -> None:
     metadata = {"format_version": str(_VERSION), "description": description.model_dump_json()}
-    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    arrays = {name: tensor.contiguous().numpy(force=True) for name, tensor in tensors.items()}
     with replacing(path) as file:
-        file.write(safetensors.torch.save(copies, metadata))
+        file.write(safetensors.numpy.save(arrays, metadata))
 
 
 def load_tensors(path: Path, kind: type[Description]) -> tuple[Description, dict[str, Tensor]]:

@@ -80,14 +80,19 @@ class _Recurrence(Function):
     ) -> Tensor:
         """`table` has each row's share of the gates, in both directions. (R, 2 × 4H)"""
         (batch, length), hidden = row_of.shape, weight.shape[1]
+
+        def room(days: int, width: int) -> Tensor:
+            """With no gradient to come, every day uses the same memory."""
+            kept = days if any(ctx.needs_input_grad) else 1
+            return weight.new_empty(kept, 2, batch, width).expand(days, -1, -1, -1)
+
         with torch.inference_mode():
             scale = weight.new_tensor([1, 1, 1, 2]).repeat_interleave(hidden)
             scaled, minus_one = weight * scale, weight.new_tensor(-1)
             halves = table.view(-1, 4 * hidden) * scale
             half_of = _by_step(torch.stack([2 * row_of, 2 * row_of + 1], 2)).flatten(1)
-            gates = weight.new_empty(length, 2, batch, 4 * hidden)
-            cells = gates.new_empty(length + 1, 2, batch, hidden)  # twice the cell's value
-            squashed = gates.new_empty(length, 2, batch, hidden)
+            gates, squashed = room(length, 4 * hidden), room(length, hidden)
+            cells = room(length + 1, hidden)  # twice the cell's value
             cells[0], states[0] = 0, 0
             each_cell, each_state = cells.unbind(), states.unbind()
             parts = (gates, *gates.chunk(4, 3), squashed, each_cell[:-1], each_state[1:])

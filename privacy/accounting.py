@@ -9,10 +9,11 @@ import numpy as np
 from opacus.accountants import PRVAccountant
 from opacus.accountants.analysis.rdp import compute_rdp
 
-from privacy.lifetime import gaussian_strength, reserve
+from privacy.lifetime import reserve
 from privacy.mechanism import Mechanism
 
-_CLOSE_ENOUGH = 0.985
+_CLOSE_ENOUGH = 0.985  # the share of ε that calibration must use
+_NOISES, _PRECISION, _FIRST_POWER = (0.1, 1e6), 0.997, 2.0
 
 
 @lru_cache(maxsize=256)
@@ -52,24 +53,26 @@ def calibrate(
 ) -> Mechanism:
     """Training with nearly the least noise that, with `count`, fits ε and the lifetime reserve."""
 
-    def training(strength: float) -> Mechanism:
-        # The central limit theorem for sampled Gaussians (Bu et al., 2020), solved for the noise.
-        noise = math.log1p(strength**2 / (sample_rate**2 * steps)) ** -0.5
+    def training(noise: float) -> Mechanism:
         return Mechanism(noise_multiplier=round(noise, 4), sample_rate=sample_rate, steps=steps)
 
-    strength = math.sqrt(gaussian_strength(epsilon, delta) ** 2 - count.noise_multiplier**-2)
-    fits, exceeds = 0.0, math.inf
-    while True:
-        both = (count, training(strength))
-        renyi = renyi_of(both, order=order) / reserve(epsilon, delta, order)
-        # Far too little noise is slow to account for, and the Rényi bound rules it out at once.
-        used = 1.5 if renyi > 2 else epsilon_of(both, delta=delta, about=epsilon) / epsilon
-        used = max(used, min(math.sqrt(renyi), 1.5))
+    # The Rényi bound is quick to work out, and rules out the noise that is slow to account for.
+    (too_little, least), reserved = _NOISES, reserve(epsilon, delta, order)
+    while too_little < _PRECISION * least:
+        middle = math.sqrt(too_little * least)
+        within = renyi_of((count, training(middle)), order=order) <= reserved
+        too_little, least = (too_little, middle) if within else (middle, least)
+
+    noise, enough, power, last = least, math.inf, _FIRST_POWER, None
+    while too_little < _PRECISION * enough:
+        used = epsilon_of((count, training(noise)), delta=delta, about=epsilon) / epsilon
         if _CLOSE_ENOUGH <= used <= 1:
-            return both[1]
-        fits, exceeds = (strength, exceeds) if used <= 1 else (fits, strength)
-        if fits > _CLOSE_ENOUGH * exceeds:
-            return training(fits)
-        strength *= (1 + _CLOSE_ENOUGH) / 2 / used
-        if not fits < strength < exceeds:
-            strength = (fits + exceeds) / 2
+            return training(noise)
+        too_little, enough = (too_little, noise) if used <= 1 else (noise, enough)
+        if last:  # ε falls as a power of the noise, near enough.
+            power = max(math.log(last[1] / used) / math.log(noise / last[0]), 1)
+        last = noise, used
+        noise *= (2 * used / (1 + _CLOSE_ENOUGH)) ** (1 / power)
+        if not max(too_little, least) < noise < enough:
+            noise = math.sqrt(too_little * enough)
+    return training(enough)

@@ -1,5 +1,6 @@
 """A node's append-only record of what it did and sent. It names no learner."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -7,8 +8,6 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import filelock
 
 from presentation.failure import Failure
 from presentation.files import naming
@@ -35,12 +34,12 @@ class AuditLog:
         """The entry is on disk when this returns. Several processes may record at once."""
         with (
             naming(self.path),
-            filelock.FileLock(self.path.with_suffix(".lock"), mode=0o600),
             open(self.path, "a+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file,
         ):
+            fcntl.flock(file, fcntl.LOCK_EX)
             file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
             tail = file.read()
-            previous = _digest(tail.splitlines()[-1] if tail else b"")
+            previous = _digest(tail.removesuffix(b"\n").rpartition(b"\n")[2].removesuffix(b"\r"))
             facts = {k: v[:_MAX_TEXT] if isinstance(v, str) else v for k, v in facts.items()}
             entry = {"version": _VERSION, "time": now().isoformat(), "event": event, **facts}
             line = json.dumps(entry | {"previous": previous}, default=str).encode()
