@@ -1,10 +1,10 @@
 """Ids, numbers and words as people type them. A cell that cannot be read becomes null."""
 
-from collections.abc import Callable, Mapping
-from threading import Lock
+from collections.abc import Mapping
 
 import polars as pl
 
+from institution_node.logs.numbering import EachDistinct
 from institution_node.logs.source import folded
 from presentation.failure import BadInput
 
@@ -13,30 +13,6 @@ MAX_COUNT = 1_000_000
 # What databases, R, spreadsheets and OULAD write for a missing value.
 _MISSING = ["", "?", "NULL", "null", "\\N", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT"]
 _PADDING = " \t\r\n\0\u00a0\u200b\u3000\ufeff"
-
-
-class EachDistinct:
-    """Converts columns of few distinct values at the cost of converting each value once."""
-
-    def __init__(self, convert: Callable[[pl.Series], pl.Series]) -> None:
-        self._convert = convert
-        self._categories = pl.Categories.random()
-        # Polars forgets the categories when no series uses them.
-        self._anchor = pl.Series([], dtype=pl.Categorical(self._categories))
-        self._results = convert(pl.Series([], dtype=pl.String))
-        self._lock = Lock()
-
-    def __call__(self, cells: pl.Series) -> pl.Series:
-        if cells.dtype.is_numeric():
-            distinct = cells.unique()
-            return cells.replace_strict(distinct, self._convert(distinct))
-        with self._lock:
-            codes = cells.cast(pl.String).cast(self._anchor.dtype).to_physical()
-            if (codes >= len(self._results)).any():
-                new = self._categories.to_series()[len(self._results) :]
-                self._results = pl.concat([self._results, self._convert(new)], rechunk=True)
-            results = self._results
-        return results.gather(codes).alias(cells.name)
 
 
 def trimmed(cells: pl.Series) -> pl.Series:

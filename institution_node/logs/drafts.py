@@ -31,9 +31,9 @@ def draft_tables(logs: Logs) -> dict[str, pl.DataFrame]:
     length, dates = (logs.last_day - logs.first_day).days + 1, {"start": pl.Date, "end": pl.Date}
     runs = [
         (course, *(None if day is None else logs.first_day + timedelta(day) for day in run))
-        for course, days in (active_days(logs) if len(undated) else ())
+        for course, enrolments, days in (active_days(logs) if len(undated) else ())
         if len(days) and course in undated
-        for run in _runs(days["enrolment"].to_numpy(), days["day"].to_numpy(), length)
+        for run in _runs(enrolments, days, length)
     ]
     courses = pl.DataFrame(runs, schema={"course": pl.String} | dates, orient="row")
     lulls = [

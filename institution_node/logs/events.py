@@ -7,10 +7,12 @@ from datetime import datetime
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 from institution_node.logs import cells, keys, opt_outs
 from institution_node.logs.actions import IGNORED, vocabulary
+from institution_node.logs.numbering import EachDistinct
 from institution_node.logs.reading import Reading
 from institution_node.logs.source import folded, reading
 from institution_node.logs.threads import in_order
@@ -19,7 +21,6 @@ from institution_node.settings import Settings
 from models.catalogue import ACTIONS
 
 T = TypeVar("T")
-Convert = Callable[[pl.Series], pl.Series]
 
 FAR_OFF = "a time far from the rest"
 _EARLIEST, _LATEST = datetime(1990, 1, 1), datetime(2090, 1, 1)
@@ -68,15 +69,11 @@ class Events:
 
     def each(self, reduce: Callable[[Batch], T]) -> Iterator[T]:
         """Read the file and reduce each batch, in order, with only a few in memory at once."""
-        converters: list[Convert] = [
-            keys.Spellings(self._learners, self._place),
-            cells.EachDistinct(self._courses),
-            cells.EachDistinct(self._actions),
-        ]
+        converters = [EachDistinct(one) for one in (self._learners, self._courses, self._actions)]
         with reading(self.reading.source.path):
             yield from in_order(lambda rows: reduce(self._batch(converters, rows)), self._raw())
 
-    def _batch(self, converters: list[Convert], raw: pl.DataFrame) -> Batch:
+    def _batch(self, converters: list[EachDistinct], raw: pl.DataFrame) -> Batch:
         learners, courses, actions = converters
         absent = [c for c in ("count", "fault", "left_out", "notice") if c not in raw.columns]
         raw = raw.with_columns(pl.lit(None, pl.String).alias(column) for column in absent)
@@ -101,17 +98,9 @@ class Events:
         kept = rows.filter(~failed) if failed.any() else rows
         unmapped = raw["action"].filter(~failed & (rows["type"] == _UNMAPPED))
         names = cells.trimmed(unmapped).value_counts().iter_rows()
-        kind = pl.col("type").replace(_UNMAPPED, _CODES["other"])
-        second = pl.col("second")
-        events = kept.with_columns(second=pl.col("time").dt.epoch("s")).select(
-            "time",
-            key=keys.packed(pl.col("learner"), pl.col("course"), second // 86_400, kind),
-            count=pl.col("count").cast(pl.UInt32),
-            mark=(second.cast(pl.UInt64) ^ pl.col("name") ^ pl.col("detail")).hash(),
-        )
         rest = rows.filter(failed)
         left_out, faulty, example = _reasons(rest, raw.filter(failed))
-        return Batch(events, _notices(rest), left_out, Counter(dict(names)), faulty, example)
+        return Batch(_keyed(kept), _notices(rest), left_out, Counter(dict(names)), faulty, example)
 
     def _learners(self, raw: pl.Series) -> pl.Series:
         ids = cells.ids(raw, self._place)
@@ -136,13 +125,27 @@ class Events:
         return pl.DataFrame(columns).to_struct()
 
 
+def _keyed(rows: pl.DataFrame) -> pl.DataFrame:
+    """In NumPy, which divides by a constant several times as fast as Polars."""
+    learner, course, time, kind, name, detail = (
+        rows[column].to_physical().to_numpy()
+        for column in ("learner", "course", "time", "type", "name", "detail")
+    )
+    second = time.view(np.uint64) // 1000
+    action = np.minimum(kind, _CODES["other"])  # the last type, which stands for the unmapped too
+    return rows.select(
+        "time",
+        key=keys.packed(learner, course, second // 86_400, action),
+        count=pl.col("count").cast(pl.UInt32),
+        mark=pl.Series(second ^ name ^ detail).hash(),
+    )
+
+
 def _counts(counts: pl.Series) -> pl.Series:
     """A row whose count is blank is one event, as it would be with no such column."""
     if counts.dtype.is_numeric():
         return cells.whole_numbers(counts.fill_null(1))
-    convert = cells.EachDistinct(
-        lambda text: cells.whole_numbers(cells.trimmed(text).fill_null("1"))
-    )
+    convert = EachDistinct(lambda text: cells.whole_numbers(cells.trimmed(text).fill_null("1")))
     return convert(counts.cast(pl.String).fill_null(""))
 
 
@@ -159,7 +162,7 @@ def _notices(rows: pl.DataFrame) -> pl.DataFrame:
         rows.filter(sound, pl.col("notice").is_not_null(), is_staff | dated)
         .select(
             "notice",
-            key=keys.packed(learner, course, pl.lit(0), pl.lit(0)),
+            key=keys.pair_of(learner, course) * keys.PAIR_SLOTS,
             time=pl.when(~is_staff).then("time").cast(pl.Datetime("ms")),
         )
         .unique()

@@ -1,12 +1,15 @@
 """A learner, a course, a day and an action packed into one number, which is quick to group by."""
 
-from collections.abc import Callable, Iterator, Sequence
-from threading import Lock
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from institution_node.logs.cells import EachDistinct
+from institution_node.logs.numbering import Numbering
 from presentation.failure import BadInput
+
+Numbers = NDArray[np.unsignedinteger]
 
 MAX_LEARNERS, MAX_COURSES, DAYS, ACTION_SLOTS = 1 << 26, 1 << 19, 1 << 16, 1 << 3
 PAIR_SLOTS = DAYS * ACTION_SLOTS
@@ -20,9 +23,16 @@ DAY = (PAIR_DAY % DAYS).cast(pl.Int32).cast(pl.Date)
 ACTION_CODE = KEY % ACTION_SLOTS
 
 
-def packed(learner: pl.Expr, course: pl.Expr, day: pl.Expr, action: pl.Expr) -> pl.Expr:
-    pair = learner.cast(pl.UInt64) * MAX_COURSES + course
-    return (pair * DAYS + day.cast(pl.Int32).cast(pl.UInt64)) * ACTION_SLOTS + action
+def pair_of(learner: pl.Expr, course: pl.Expr) -> pl.Expr:
+    return learner.cast(pl.UInt64) * MAX_COURSES + course
+
+
+def packed(learner: Numbers, course: Numbers, day: Numbers, action: Numbers) -> pl.Series:
+    key = learner.astype(np.uint64)
+    for size, part in (MAX_COURSES, course), (DAYS, day), (ACTION_SLOTS, action):
+        key *= size
+        key += part
+    return pl.Series(key)
 
 
 def translated(old: pl.Series, new: pl.Series) -> pl.Expr:
@@ -38,6 +48,20 @@ def moved(frame: pl.DataFrame, pair: pl.Expr) -> pl.DataFrame:
     return pl.concat(parts) if frame.height else frame
 
 
+def summed(cells: pl.DataFrame) -> pl.DataFrame:
+    """Add up each key's rows, in order. Sorting bare numbers is quicker than a grouping."""
+    key = cells["key"].to_numpy()
+    order = key.argsort()
+    key = key[order]
+    ends = np.flatnonzero(np.append(key[1:] != key[:-1], len(key) > 0))
+    sums = {"key": key[ends]}
+    for column in cells.drop("key"):
+        totals = column.to_numpy().take(order).cumsum(dtype=np.uint32).take(ends)
+        sums[column.name] = np.diff(totals, prepend=np.uint32(0))
+    # Gathering copies them into Polars's memory, which later steps can reuse, unlike NumPy's.
+    return pl.DataFrame(sums)[np.arange(len(ends), dtype=np.uint32)]
+
+
 def slices(frames: Sequence[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Give the frames' rows a few enrolments at a time: grouping takes many times their memory."""
     count = sum(map(len, frames)) // SLICE_ROWS + 1
@@ -49,16 +73,14 @@ def slices(frames: Sequence[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield pl.concat(f.filter(of == share) for f, of in zip(frames, shares, strict=True))
 
 
-class Numbering:
-    """Gives each distinct id a number. Several threads may use it at once."""
+class Ids:
+    """The numbers of learners or of courses, of which a key has room for only so many."""
 
     def __init__(self, things: str, limit: int) -> None:
-        self._things, self._limit = things, limit
-        # Polars forgets the categories when no series uses them.
-        self._anchor = pl.Series([], dtype=pl.Categorical(pl.Categories.random()))
+        self._things, self._limit, self._numbering = things, limit, Numbering()
 
     def numbers(self, ids: pl.Series, place: str) -> pl.Series:
-        numbers = ids.cast(self._anchor.dtype).to_physical()
+        numbers = self._numbering.numbers(ids)
         if (numbers >= self._limit).any():
             raise BadInput(
                 f"{place} brings the number of {self._things} above {self._limit:,}. "
@@ -67,40 +89,21 @@ class Numbering:
         return numbers
 
     def ids(self, numbers: pl.Series) -> pl.Series:
-        return numbers.cast(pl.UInt32).cat.to(self._anchor.dtype).cast(pl.String)
-
-
-class Spellings:
-    """Converts each spelling of an id once, in time that does not grow with those already met."""
-
-    def __init__(self, convert: Callable[[pl.Series], pl.Series], place: str) -> None:
-        self._convert, self._place = convert, place
-        self._spellings = Numbering("learners", MAX_LEARNERS)
-        self._results, self._lock = pl.Series([], dtype=pl.UInt32), Lock()
-
-    def __call__(self, cells: pl.Series) -> pl.Series:
-        if cells.dtype.is_numeric():
-            return EachDistinct(self._convert)(cells)
-        numbers = self._spellings.numbers(cells.cast(pl.String), self._place)
-        stop = (numbers + 1).to_frame().max().item() or 0
-        with self._lock:
-            if stop > len(self._results):
-                new = self._spellings.ids(pl.int_range(len(self._results), stop, eager=True))
-                self._results = pl.concat([self._results, self._convert(new)], rechunk=True)
-            return self._results.gather(numbers)
+        return self._numbering.texts(numbers)
 
 
 class Directory:
     """The numbers of a folder's learners and courses."""
 
     def __init__(self) -> None:
-        self.learners = Numbering("learners", MAX_LEARNERS)
-        self.courses = Numbering("courses", MAX_COURSES)
+        self.learners = Ids("learners", MAX_LEARNERS)
+        self.courses = Ids("courses", MAX_COURSES)
 
     def pairs(self, named: pl.DataFrame, place: str) -> pl.Series:
         """Give the pair of each `learner` and `course`."""
-        learners = self.learners.numbers(named["learner"], place).cast(pl.UInt64)
-        return (learners * MAX_COURSES + self.courses.numbers(named["course"], place)).alias("pair")
+        learners = pl.lit(self.learners.numbers(named["learner"], place))
+        courses = pl.lit(self.courses.numbers(named["course"], place))
+        return pl.select(pair=pair_of(learners, courses)).to_series()
 
     def named(self, pairs: pl.Series) -> pl.DataFrame:
         """Give each `pair` with its `learner` and `course`."""

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 import polars as pl
 
-from institution_node.logs.cells import EachDistinct
+from institution_node.logs.numbering import EachDistinct
 from institution_node.logs.source import folded
 from institution_node.settings import Settings
 from models.catalogue import ACTIONS

@@ -83,16 +83,17 @@ class Source(ABC):
 
     def table(self, headings: Headings) -> "Table":
         """See this source as a table, under the header that has most of these columns."""
-        tables = (Table(self, header, _match(self, header, headings)) for header in self.headers)
+        wanted = {column: [*map(folded, names)] for column, names in headings.items()}
+        tables = (Table(self, header, _match(self, header, wanted)) for header in self.headers)
         return max(tables, key=lambda t: len(t.columns), default=Table(self, Header(()), {}))
 
 
-def _match(source: Source, header: Header, headings: Headings) -> dict[str, int]:
+def _match(source: Source, header: Header, wanted: Headings) -> dict[str, int]:
     cells = [folded(cell) for cell in (*header.cells, *source.partitions)]
     found = {}
-    for column, names in headings.items():
-        if present := [name for name in map(folded, names) if name in cells]:
-            found[column] = cells.index(present[0])
+    for column, names in wanted.items():
+        if not set(cells).isdisjoint(names):
+            found[column] = next(cells.index(name) for name in names if name in cells)
     return found
 
 

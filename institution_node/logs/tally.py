@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
 from institution_node.logs import keys
@@ -100,7 +99,7 @@ def _counted(events: Events) -> Entry:
 def _by_day(batch: Batch) -> Batch:
     digest = pl.col("mark").cast(pl.UInt32, wrap_numerical=True) * pl.col("count")
     cells = batch.events.select("key", "count", rows=pl.lit(1, pl.UInt32), digest=digest)
-    return replace(batch, events=_summed(cells))
+    return replace(batch, events=keys.summed(cells))
 
 
 def _merged(parts: list[pl.DataFrame]) -> list[pl.DataFrame]:
@@ -112,21 +111,7 @@ def _merged(parts: list[pl.DataFrame]) -> list[pl.DataFrame]:
         pl.concat(p[at[n] : at[n + 1]] for p, at in zip(parts, edges, strict=True))
         for n in range(len(bounds) + 1)
     )
-    return list(in_order(_summed, ranges))
-
-
-def _summed(cells: pl.DataFrame) -> pl.DataFrame:
-    """Add up the rows of each key. Sorting bare numbers is quicker than a general grouping."""
-    key = cells["key"].to_numpy()
-    order = key.argsort()
-    key = key[order]
-    starts = np.flatnonzero(np.diff(key, prepend=~key[:1]))
-    sums = {
-        column.name: np.add.reduceat(column.to_numpy()[order], starts, dtype=np.uint32)
-        for column in cells.drop("key")
-    }
-    # Gathering copies them into Polars's memory, which later steps can reuse, unlike NumPy's.
-    return pl.DataFrame({"key": key[starts], **sums})[np.arange(len(starts), dtype=np.uint32)]
+    return list(in_order(keys.summed, ranges))
 
 
 def _rows(cells: pl.DataFrame) -> int:

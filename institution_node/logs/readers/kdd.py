@@ -6,6 +6,7 @@ from functools import partial
 import polars as pl
 
 from institution_node.logs import cells
+from institution_node.logs.numbering import EachDistinct
 from institution_node.logs.reading import Reading
 from institution_node.logs.source import Header, Source, Table
 from institution_node.settings import Settings
@@ -95,7 +96,7 @@ def _truth(source: Source) -> Table:
 
 
 def _events(log: Table, owners: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    ids = cells.EachDistinct(partial(cells.ids, place=log.source.place))
+    ids = EachDistinct(partial(cells.ids, place=log.source.place))
     for batch in log.batches():
         unknown = pl.col("id").is_not_null() & pl.col("course").is_null()
         yield (

@@ -7,8 +7,9 @@ from functools import partial
 
 import polars as pl
 
-from institution_node.logs.cells import EachDistinct, folded_text
+from institution_node.logs.cells import folded_text
 from institution_node.logs.lists import refuse_faults
+from institution_node.logs.numbering import EachDistinct
 from institution_node.logs.readers import dumps, moodle_report
 from institution_node.logs.readers.moodle_events import ACTIONS, FRONT_PAGE, RULES, judged
 from institution_node.logs.reading import Reading
