@@ -10,6 +10,8 @@ from institution_node import state as states
 from institution_node.approvals import Approvals, Decision
 from institution_node.client import await_run, take_part
 from institution_node.data_watch import stamps
+from institution_node.examples.readiness import check_trainable
+from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
 from institution_node.logs.tables import Logs
 from institution_node.policy import Refusal
@@ -142,21 +144,15 @@ def _node(
     *,
     connected: bool,
 ) -> "Node":
-    # These take seconds to import, so a bad folder or flag is reported first.
-    with lasting_imports():
-        from institution_node.examples.readiness import check_trainable
-        from institution_node.examples.timeline import Timeline
-        from institution_node.training.device import prepare_device
-
-    device = prepare_device(options.device)
     timeline = Timeline(logs)
     if not options.score_only:
         if not connected:  # Later, stopping would tell the coordinator something of the labels.
             check_trainable(timeline, options.data)
         if not settings.privacy.dp:
             log.warning("DP-SGD is off: what this node sends has no formal privacy guarantee.")
-    with lasting_imports():
+    with lasting_imports():  # These take seconds, so a bad folder is reported first.
         from institution_node.node import Node
+        from institution_node.training.device import prepare_device
 
     return Node(
         timeline,
@@ -164,5 +160,5 @@ def _node(
         score_only=options.score_only,
         ledger=ledger,
         membership=membership,
-        device=device,
+        device=prepare_device(options.device),
     )

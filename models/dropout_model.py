@@ -17,6 +17,12 @@ class Inputs(NamedTuple):
     slots: Tensor  # (B,): whose K, V and embedding to use; 0 is the default set
     noise: Tensor | None = None  # (B, noise_width): normal draws, for a model that samples
 
+    @staticmethod
+    def of(
+        windows: NDArray[np.float32], timing: NDArray[np.int64], slots: NDArray[np.int64]
+    ) -> "Inputs":
+        return Inputs(torch.from_numpy(windows), torch.tensor(timing).float(), torch.tensor(slots))
+
     def take(self, rows: slice | Tensor) -> "Inputs":
         return Inputs(*(part[rows] for part in self if part is not None))
 

@@ -96,6 +96,10 @@ class Flpadpm(DropoutModel):
         self.patterns = LearningPatterns(sizes, slots)
 
     def forward(self, inputs: Inputs) -> Tensor:
+        summary, output = self.decision.summary, self.decision.output
+        if summary is not None and not torch.is_grad_enabled() and not output.weight.any():
+            shortcut: Tensor = output.bias + summary(inputs)  # The deep path would add nothing.
+            return shortcut
         activity = self.encoder(inputs.windows)
         logits: Tensor = self.decision(self.patterns(activity, inputs.slots), activity, inputs)
         return logits

@@ -1,17 +1,18 @@
 """Every enrolment's activity by working day, from which any window can be cut."""
 
 import copy
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
-import torch
 from numpy.typing import NDArray
 
 from institution_node.examples.working_days import LONG_AGO, NEVER, Ints, WorkingDays, day_numbers
 from institution_node.logs.tables import Logs
 from models.catalogue import ACTIONS, WINDOW_DAYS
-from models.dropout_model import Inputs
+
+if TYPE_CHECKING:
+    from models.dropout_model import Inputs
 
 # More events of one type in a day than this come from a script, and count as this many.
 MAX_DAILY_COUNT = 1000
@@ -85,8 +86,10 @@ class Timeline:
         """Orders days within enrolments, with room between them for any window or horizon."""
         return (enrolments << 32) + self.working_days.position(self.calendar[enrolments], days)
 
-    def inputs(self, enrolments: Ints, cutoffs: Ints, slots: Ints) -> Inputs:
+    def inputs(self, enrolments: Ints, cutoffs: Ints, slots: Ints) -> "Inputs":
         """What a model may know of each enrolment at the end of its cut-off day."""
+        from models.dropout_model import Inputs  # It brings torch, which only a model needs.
+
         last, days = self._key(enrolments, cutoffs), self.window_days
         begin = np.searchsorted(self._keys, last - days, "right")
         active = np.searchsorted(self._keys, last, "right") - begin
@@ -98,7 +101,7 @@ class Timeline:
         # Days before the export look empty, as those before a course's start do.
         day = cutoffs - self._covered_from[enrolments] + 1
         timing = np.stack([day, self.end[enrolments] - cutoffs], 1).clip(0, 1000)
-        return Inputs(torch.from_numpy(windows), torch.tensor(timing).float(), torch.tensor(slots))
+        return Inputs.of(windows, timing, slots)
 
     def silent_after(self, enrolments: Ints, cutoffs: Ints, days: int) -> NDArray[np.bool_]:
         """Whether so many working days after each cut-off hold no activity."""

@@ -5,7 +5,7 @@ those towards zero, which is the federated model. So few labels change little an
 what they can support, with no setting to choose. The fit is Newton's method on that tree.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 import torch
@@ -48,16 +48,22 @@ def fit_adjustment(
     `prior` has a covariance matrix for each level: institution, family and course. A fit
     to much the same evidence, as `start`, saves iterations.
     """
+    # Short courses leave most days' terms unused. Their weights follow from the prior alone.
+    used = evidence.terms.any(0)
+    evidence = replace(evidence, terms=evidence.terms[:, used])
+    precisions = prior[:, used][..., used].inverse()
+    to_root, to_family, to_course = precisions @ prior[:, used]
+
     present, sizes = evidence.course.unique(return_counts=True)
     parts = [evidence.take(rows) for rows in evidence.course.argsort().split(sizes.tolist())]
     courses = courses[present.numpy()]
     names = courses["family"].unique(maintain_order=True).to_list()
     family = torch.tensor([names.index(name) for name in courses["family"]])
-    at_root, at_family, at_course = prior.inverse()
+    at_root, at_family, at_course = precisions
 
     by_course = torch.zeros(len(parts), len(at_root), dtype=torch.float64)
     if start:
-        by_course += start.weights[start.slots.table(courses)[:, 0]]
+        by_course += start.weights[start.slots.table(courses)[:, 0]][:, used]
     for _ in range(_MAX_ITERATIONS):
         expansions = [_expand(*pair, worth) for pair in zip(parts, by_course, strict=True)]
         hessians, pulls = map(torch.stack, zip(*expansions, strict=True))
@@ -74,9 +80,12 @@ def fit_adjustment(
         if move < _SETTLED:
             break
 
+    of_root = overall @ to_root
+    of_family = of_root + (by_family - overall) @ to_family
+    of_course = of_family[family] + (by_course - by_family[family]) @ to_course
     slots = CourseSlots.of(courses)
-    shared = by_family[[names.index(name) for name in slots.families]]
-    return Adjustment(slots, torch.cat([overall, by_course, shared]).float())
+    shared = of_family[[names.index(name) for name in slots.families]]
+    return Adjustment(slots, torch.cat([of_root, of_course, shared]).float())
 
 
 def _expand(part: Evidence, weights: Tensor, worth: float) -> tuple[Tensor, Tensor]:

@@ -30,6 +30,15 @@ def test_the_default_model_starts_as_the_recency_rule():
     assert offsets.std() < 1e-5
 
 
+@pytest.mark.parametrize("deep", [0, 1], ids=["deep head at zero", "trained"])
+def test_scoring_gives_the_logits_of_training(deep):
+    model, (inputs, _) = random_model(0), random_batch(20)
+    model.decision.output.weight.data *= deep
+    expected = model(inputs).detach()
+    with torch.no_grad():
+        torch.testing.assert_close(model(inputs), expected)
+
+
 def test_the_recency_rule_weighs_active_days_by_three_half_lives():
     windows = torch.zeros(1, 30, 8)
     windows[0, -3, 2] = 4.0

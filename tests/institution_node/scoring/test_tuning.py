@@ -28,9 +28,10 @@ def untuned(logs, name="flpadpm", label=Label("outcome")):  # noqa: B008
     return model, timeline, holdout
 
 
-def test_the_adjustment_is_the_optimum_of_its_penalised_likelihood():
+@pytest.mark.parametrize("scales", [[1, 1, 1], [1, 0, 1]], ids=["all terms", "one unused"])
+def test_the_adjustment_is_the_optimum_of_its_penalised_likelihood(scales):
     torch.manual_seed(0)
-    terms, course = torch.randn(600, 3), torch.randint(3, (600,))
+    terms, course = torch.randn(600, 3) * torch.tensor(scales), torch.randint(3, (600,))
     labels = (terms[:, 0] * course + torch.randn(600) > 0).float()
     logits = 5 * torch.randn(600)  # far from the answer
     courses = pl.DataFrame({"course": ["a1", "a2", "b"], "family": ["a", "a", "b"]})
