@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.processes import Processes, free_address
 from flpadpm.synthetic import synthetic_logs, synthetic_people
 from presentation.terminal import print_table

@@ -31,7 +31,7 @@ from institution_node.training.device import prepare_device
 from models.assembly import build
 from models.catalogue import ACTIONS
 from presentation.terminal import print_table
-from privacy import dp_sgd
+from privacy import dp_sgd, per_example
 from privacy.accounting import epsilon_of
 from privacy.mechanism import Calibration
 from privacy.randomness import Randomness
@@ -132,9 +132,11 @@ def audit(variant: str, logs: Logs, calibration: Calibration, trials: int) -> fl
     if variant == "no noise":
         change = without_noise()
     elif variant == "no clipping":
-        clip = training.clip_and_sum
+        clip = per_example.clip_and_sum
         change = patch.object(
-            training, "clip_and_sum", lambda *batch, bound, size: clip(*batch, bound=1e9, size=size)
+            per_example,
+            "clip_and_sum",
+            lambda *batch, bound, size: clip(*batch, bound=1e9, size=size),
         )
     elif variant != "as shipped":
         each = pl.when(planted).then(pl.col("learner") + pl.col("course")).otherwise("learner")

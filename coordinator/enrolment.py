@@ -5,7 +5,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from presentation.failure import BadInput, Failure
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.listing import Enrolled
 from privacy.membership import Membership, default_folder
 from privacy.state_folder import locked, make_private, user_folder

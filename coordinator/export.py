@@ -9,16 +9,14 @@ import safetensors.numpy
 
 from coordinator.history import open_history
 from coordinator.store import StoredRun
-from presentation.failure import BadInput
-from presentation.files import replacing
+from presentation.files import check_output, replacing
 
 FORMAT_VERSION = 1
 
 
 def export(state: Path, run_id: str | None, out: Path) -> StoredRun:
     """Save θ_D as it is after the last complete round of a run, by default the latest."""
-    if out.suffix.lower() != ".safetensors":
-        raise BadInput(f"{out}: the name must end in .safetensors.")
+    check_output(out, ".safetensors")
     with open_history(state) as history:
         run = history.run(run_id)
         shared = history.shared(run.id)

@@ -10,7 +10,8 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from coordinator.enrolment import enrolled_identity
 from presentation.failure import Failure
 from privacy import tls
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 
 _SECONDS = 5
 _FROM_INSIDE = {"0.0.0.0": "127.0.0.1", "::": "::1"}

@@ -23,7 +23,8 @@ from flpadpm_proto.federation_pb2 import Plan
 from models import catalogue
 from presentation.failure import BadInput, Failure
 from presentation.imports import lasting_imports
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.membership import Membership, default_folder
 from privacy.state_folder import locked
 from privacy.tls import Address

@@ -12,7 +12,7 @@ import grpc
 from coordinator.store import RunStore, Standing, Status, StoredRun
 from coordinator.suspensions import Suspensions
 from flpadpm_proto.federation_pb2 import Final, FromNode, Hello, Run, ToNode
-from privacy.identity import Certificate
+from privacy.certificate import Certificate
 from privacy.membership import Membership
 from privacy.secagg import MAX_MEMBERS, MIN_MEMBERS
 

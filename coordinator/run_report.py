@@ -10,16 +10,14 @@ from coordinator import chart
 from coordinator.history import History, open_history
 from coordinator.status import described
 from coordinator.store import StoredRun
-from presentation.failure import BadInput
-from presentation.files import write_text
+from presentation.files import PAGE, check_output, write_text
 from presentation.page import render
 
 _MOST_CELLS = 100  # in a member's strip
 
 
 def write_report(state: Path, run_id: str | None, out: Path) -> None:
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise BadInput(f"{out}: the name must end in .html. For JSON, give --json.")
+    check_output(out, *PAGE)
     with open_history(state) as history:
         run = history.run(run_id)
         rounds = history.rounds(run.id)

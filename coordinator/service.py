@@ -18,7 +18,8 @@ from flpadpm_proto import federation_pb2_grpc
 from flpadpm_proto.federation_pb2 import PROTOCOL_VERSION, FromNode, Greeting, Notice, ToNode
 from presentation.failure import Failure
 from privacy import tls
-from privacy.identity import BadCertificate, Certificate, Identity
+from privacy.certificate import BadCertificate, Certificate
+from privacy.identity import Identity
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ from coordinator.store import Status, StoredRun
 from flpadpm_proto.federation_pb2 import Label
 from presentation.failure import BadInput
 from presentation.terminal import print_table, say
-from privacy.identity import Certificate, Identity, Role
+from privacy.certificate import Certificate, Role
+from privacy.identity import Identity
 from privacy.membership import Membership, default_folder
 from privacy.state_folder import occupation
 

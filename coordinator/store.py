@@ -14,8 +14,8 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 
 from flpadpm_proto.federation_pb2 import Declaration, Plan
-from presentation.failure import Failure
-from privacy.identity import Certificate
+from presentation.failure import Failure, check_version
+from privacy.certificate import Certificate
 
 FILE = "runs.sqlite"
 FORMAT_VERSION = 1
@@ -113,8 +113,7 @@ def connected(path: Path, mode: Literal["ro", "rw"]) -> Iterator[tuple[sqlite3.C
         address = f"{path.absolute().as_uri()}?mode={mode}"
         with closing(sqlite3.connect(address, uri=True)) as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise Failure(f"{path} was written by a later release. Upgrade flpadpm.")
+            check_version(path, version, FORMAT_VERSION)
             yield database, version
     except sqlite3.DatabaseError as error:
         raise Failure(

@@ -33,7 +33,7 @@ class Logs:
     @property
     def counts(self) -> pd.DataFrame:
         """`learner`, `course`, `date`, `action` and `count`: what the model sees."""
-        return check.daily_counts(self._read).to_pandas()
+        return self._read.daily_counts().to_pandas()
 
     @property
     def enrolments(self) -> pd.DataFrame:

@@ -8,10 +8,11 @@ import typer
 
 from flpadpm.experiments.effort import PUBLISHED, effort_for
 from flpadpm.studies import cli as study
-from institution_node.command_options import Model
+from institution_node.commands.options import Model
 from models.catalogue import DEFAULT_MODEL
 from presentation import command
 from presentation.command import JsonFlag
+from presentation.files import TABLE, check_output
 from presentation.terminal import print_json, print_table, say
 
 app = command.new_app("Try federated dropout prediction on one machine.")
@@ -65,7 +66,7 @@ def synthesise(
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="One for each institution.")] = 0,
 ) -> None:
     """Write a data folder of synthetic logs for one institution."""
-    from flpadpm.demo import write_synthetic
+    from flpadpm.folders import write_synthetic
 
     write_synthetic(out, learners=learners, seed=seed)
     say(f"Wrote synthetic logs of {learners:,} learners to {out}")
@@ -95,13 +96,10 @@ def simulate(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare training alone, federating at several ε and pooling, in one process."""
-    import polars as pl
-
     from institution_node.logs.folder import load_logs
-    from presentation.frames import check_frame_name, write_frame
+    from presentation.frames import write_rows
 
-    if out:
-        check_frame_name(out)
+    check_output(out, *TABLE)
     logs = load_logs(data)
     from flpadpm.simulation import compare
 
@@ -116,7 +114,7 @@ def simulate(
         device=device,
     )
     if out:
-        write_frame(pl.from_dicts(rows, infer_schema_length=None), out)
+        write_rows(rows, out)
     if as_json:
         print_json(rows)
         return

@@ -2,53 +2,31 @@
 
 import logging
 import shutil
-import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from coordinator.enrolment import initialise as initialise_coordinator
-from flpadpm.institutions import split, write_folder
-from flpadpm.processes import Processes, free_address
-from flpadpm.synthetic import synthetic_events, synthetic_logs, synthetic_people
+from flpadpm.consortium import run_consortium
+from flpadpm.folders import write_events, write_folder
+from flpadpm.institutions import split
+from flpadpm.processes import Processes
+from flpadpm.synthetic import synthetic_logs
 from institution_node.logs.folder import load_logs
-from institution_node.logs.tables import Logs
 from institution_node.opening import node_and_people
-from institution_node.state import initialise as initialise_node
 from presentation.failure import BadInput
 
 log = logging.getLogger(__name__)
 
 _SYNTHETIC = {"college": 800, "institute": 2_000, "polytechnic": 4_000, "university": 9_000}
 _MARKER = ".flpadpm-demo"
-_PATIENCE_SECONDS = 600  # for the nodes to start, which on one machine they all do at once
 
 
 def run_demo(
     out: Path, *, data: Path | None, institutions: int | None, rounds: int
 ) -> list[dict[str, Any]]:
     names = _write_institutions(out, data, institutions)
-    federation = out / "federation"
-    initialise_coordinator(federation, out / "coordinator")
-    for name in names:
-        initialise_node(name, federation, out / name / "state")
-    address = free_address()
-
     log.info("Starting a coordinator and %d nodes. Each node's log is in its folder.", len(names))
-    with Processes() as processes:
-        processes.start(
-            "coordinator",
-            ["run", "--rounds", rounds, "--listen", address, "--grace", _PATIENCE_SECONDS],
-            ["--federation", federation, "--state", out / "coordinator"],
-        )
-        for name in names:
-            processes.start(
-                "institution_node",
-                ["serve", "--data", out / name / "logs", "--coordinator", address, "--once"],
-                ["--federation", federation, "--state", out / name / "state"],
-                log=out / name / "node.log",
-            )
-        processes.wait()
+    run_consortium(out, {name: out / name / "logs" for name in names}, rounds=rounds)
     log.info("Writing each institution's list, and the course teams' pages for %s.", names[-1])
     last = out / names[-1]
     pages = {command: last / f"{command}.html" for command in ("paths", "patterns")}
@@ -63,18 +41,6 @@ def run_demo(
         processes.wait()
     results[-1] |= pages
     return results
-
-
-def write_synthetic(out: Path, *, learners: int, seed: int) -> None:
-    """`out` may be an empty volume. Synthetic rows never join a folder that has real ones."""
-    out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if any(out.iterdir()):
-        raise BadInput(f"{out} is not empty. Choose a new or empty folder with --out.")
-    with tempfile.TemporaryDirectory(dir=out, prefix=".") as scratch:
-        draft = Path(scratch, "logs")
-        _write_synthetic(synthetic_logs(learners, seed=seed), draft)
-        for path in list(draft.iterdir()):
-            path.rename(out / path.name)
 
 
 def _write_institutions(out: Path, data: Path | None, institutions: int | None) -> list[str]:
@@ -94,14 +60,8 @@ def _write_institutions(out: Path, data: Path | None, institutions: int | None) 
         out,
     )
     for name, logs in every.items():
-        (write_folder if data else _write_synthetic)(logs, out / name / "logs")
+        (write_folder if data else write_events)(logs, out / name / "logs")
     return list(every)
-
-
-def _write_synthetic(logs: Logs, folder: Path) -> None:
-    write_folder(logs, folder)
-    synthetic_events(logs).write_parquet(folder / "activity.parquet")
-    synthetic_people(logs).write_csv(folder / "people.csv")
 
 
 def _make_empty(out: Path) -> None:

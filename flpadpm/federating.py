@@ -17,7 +17,8 @@ from institution_node.training.trainer import Trainer
 from models.assembly import build
 from models.catalogue import SCHEDULES, Schedule, advanced
 from privacy import dp_sgd
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.lifetime import best_order
 from privacy.randomness import Randomness
 from privacy.secagg import RoundContext, aggregate

@@ -1,12 +1,10 @@
-"""Dividing one data set into institutions by course, and giving each a data folder."""
+"""Dividing one data set into institutions by course."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from institution_node.check import daily_counts
 from institution_node.logs.tables import Logs
 from presentation.failure import BadInput
 from privacy.secagg import MAX_MEMBERS, MIN_MEMBERS
@@ -58,21 +56,3 @@ def with_enrolments(logs: Logs, keep: pl.Series) -> Logs:
         enrolments=logs.enrolments.filter(keep),
         counts=counts.with_columns(enrolment=renumbered),
     )
-
-
-def write_folder(logs: Logs, folder: Path) -> None:
-    """Save `logs` in the plain layout, with an id of its own for each run."""
-    folder.mkdir(parents=True)
-    logs = replace(logs, later_runs={})
-    daily_counts(logs).rename({"date": "time"}).write_parquet(folder / "activity.parquet")
-    tables = {
-        "courses": logs.courses,
-        "breaks": logs.breaks,
-        "roster": logs.enrolments.filter("listed").drop("dropout", "listed"),
-        "outcomes": logs.enrolments.select(
-            "learner", "course", pl.col("dropout").cast(pl.Int8)
-        ).drop_nulls(),
-    }
-    for name, table in tables.items():
-        if len(table):
-            table.write_csv(folder / f"{name}.csv")

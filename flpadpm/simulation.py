@@ -9,7 +9,7 @@ import numpy as np
 
 from flpadpm.federating import Site, federate
 from flpadpm.institutions import split
-from institution_node.command_options import known_model
+from institution_node.commands.options import known_model
 from institution_node.examples.holdout import hold_out
 from institution_node.examples.labelled import Examples, Label, Sample
 from institution_node.examples.readiness import check_trainable, own_label

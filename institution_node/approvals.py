@@ -6,17 +6,15 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
 from pydantic import BaseModel
 
 from flpadpm_proto.federation_pb2 import Plan, Run
 from institution_node.policy import Limits, Policy, Refusal, is_weaker
-from presentation.failure import BadInput, Failure
-from presentation.files import write_text
+from institution_node.record_file import RecordFile
+from presentation.failure import BadInput
 from privacy.audit import AuditLog
 
 FILE = "approvals.json"
-_VERSION = 1
 
 
 def plan_json(plan: Plan) -> str:
@@ -38,7 +36,6 @@ class Decision(BaseModel):
 
 
 class _Stored(BaseModel):
-    version: int = _VERSION
     decisions: list[Decision]
 
 
@@ -46,21 +43,12 @@ class Approvals:
     """The steward's commands and a serving node may use it at once."""
 
     def __init__(self, state: Path) -> None:
-        self.path = state / FILE
+        remedy = "Move it away, and approve again the plans still wanted."
+        self._file = RecordFile(state / FILE, _Stored(decisions=[]), remedy=remedy)
         self._audit = AuditLog(state)
 
     def decisions(self) -> list[Decision]:
-        try:
-            content = json.loads(self.path.read_bytes())
-            if content["version"] > _VERSION:
-                raise Failure(f"{self.path} was written by a later release. Upgrade flpadpm.")
-            return _Stored.model_validate(content).decisions
-        except FileNotFoundError:
-            return []
-        except (ValueError, KeyError, TypeError):
-            raise Failure(
-                f"{self.path} is damaged. Move it away, and approve again the plans still wanted."
-            ) from None
+        return self._file.read().decisions
 
     def approve(self, plan: Plan, requests: Collection[str], policy: Policy) -> Decision:
         """Approvals do not add up: a further run needs a further request, after this one began."""
@@ -113,12 +101,8 @@ class Approvals:
 
     @contextmanager
     def _changing(self) -> Iterator[list[Decision]]:
-        with filelock.FileLock(self.path.with_suffix(".lock"), mode=0o600):
-            stored = _Stored(decisions=self.decisions())
-            before = stored.model_dump_json(indent=2)
+        with self._file.changing() as stored:
             yield stored.decisions
-            if (after := stored.model_dump_json(indent=2)) != before:
-                write_text(after, self.path)
 
 
 def _open_decision(

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from institution_node import state as states
 from institution_node.approvals import Approvals, Decision
-from institution_node.client import await_run, take_part
+from institution_node.client import take_part
 from institution_node.data_watch import stamps
+from institution_node.dialling import await_run
+from institution_node.enrolment import open_state
 from institution_node.examples.readiness import check_trainable
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
@@ -44,7 +46,7 @@ def _serve(options: Options, state: Path) -> None:
     name = options.name or (
         None if Identity.exists(state) else _name(settings, options.data, state)
     )
-    ledger, identity = states.open_state(state, name)
+    ledger, identity = open_state(state, name)
     states.note_served(state, options.data)
     node = _node(options, settings, logs, ledger, membership, connected=False)
     del logs  # A later reading takes its place, and must not double the memory.

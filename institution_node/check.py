@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -10,30 +9,9 @@ import polars as pl
 from institution_node.logs.drafts import draft_tables
 from institution_node.logs.tables import Logs
 from institution_node.settings import FILE_NAME
-from presentation.failure import BadInput
-from presentation.frames import write_frame
 from presentation.terminal import print_table, say
 
 _SHOWN_ACTIONS, _SHOWN_STRETCHES = 15, 20
-
-
-def daily_counts(logs: Logs) -> pl.DataFrame:
-    """Give the counts that the model will see, by learner, course, date and action."""
-    owners = logs.with_own_ids(logs.enrolments.select("learner", "course"))[
-        logs.counts["enrolment"]
-    ]
-    return owners.hstack(logs.counts.select("date", pl.col("action").cast(pl.String), "count"))
-
-
-def write_drafts(logs: Logs, folder: Path) -> list[Path]:
-    """Write `courses.draft.csv` and `breaks.draft.csv`, where there is something to propose."""
-    drafts = {folder / f"{name}.draft.csv": table for name, table in draft_tables(logs).items()}
-    for path in drafts:
-        if path.exists():
-            raise BadInput(f"{path} exists, and may hold corrections. Rename or delete it first.")
-    for path, table in drafts.items():
-        write_frame(table, path)
-    return list(drafts)
 
 
 def summarise(logs: Logs) -> dict[str, Any]:

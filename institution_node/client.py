@@ -19,8 +19,6 @@ from privacy.identity import Identity
 from privacy.membership import Membership
 from privacy.secagg import RoundAborted
 
-__all__ = ["await_run", "take_part"]
-
 log = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 0.1, 5.0  # before reconnecting; it doubles from one to the other

@@ -11,7 +11,8 @@ from flpadpm_proto.federation_pb2 import PROTOCOL_VERSION, Greeting
 from flpadpm_proto.federation_pb2_grpc import FederationStub
 from presentation.failure import Failure
 from privacy import tls
-from privacy.identity import Certificate, Identity
+from privacy.certificate import Certificate
+from privacy.identity import Identity
 from privacy.membership import Membership
 
 log = logging.getLogger(__name__)

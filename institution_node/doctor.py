@@ -16,11 +16,17 @@ from flpadpm_proto.federation_pb2 import PROTOCOL_VERSION, Greeting
 from flpadpm_proto.federation_pb2_grpc import FederationStub
 from institution_node import state as states
 from institution_node.dialling import check_welcome
+from institution_node.enrolment import checked_ledger
+from institution_node.examples.readiness import check_trainable
+from institution_node.examples.timeline import Timeline
+from institution_node.logs.folder import load_logs
 from presentation.failure import Failure
 from presentation.terminal import say
 from privacy import tls
-from privacy.identity import COORDINATOR_SAN, Certificate, Identity, Role
+from privacy.certificate import COORDINATOR_SAN, Certificate, Role
+from privacy.identity import Identity
 from privacy.membership import Membership, default_folder
+from privacy.secagg import MIN_MEMBERS
 
 log = logging.getLogger(__name__)
 
@@ -97,13 +103,8 @@ class _Examination:
         folder = self._options.data or states.last_served(self.state)
         if folder is None:
             raise _Skipped("Give --data to have the exports read.")
-        from institution_node.logs.folder import load_logs
-
         logs = load_logs(folder)  # with no cache, since a serving node has the use of that
         if not self._options.score_only:
-            from institution_node.examples.readiness import check_trainable
-            from institution_node.examples.timeline import Timeline
-
             check_trainable(Timeline(logs), folder)
         return f"{folder} has {len(logs.enrolments):,} enrolments, up to {logs.last_day}."
 
@@ -114,7 +115,7 @@ class _Examination:
                 "institution_node init for a consortium, or institution_node serve on one machine."
             )
         self._identity = Identity.open(self.state, None, Role.MEMBER)
-        own, runs = self._identity.certificate, states.checked_ledger(self.state).runs()
+        own, runs = self._identity.certificate, checked_ledger(self.state).runs()
         self._heed(own)
         return (
             f'"{own.name}", with a certificate good until {own.expires:%Y-%m-%d} and a sound '
@@ -183,8 +184,10 @@ class _Examination:
                 f"The coordinator's certificate {'has expired' if coordinator else 'is missing'}. "
                 f"Ask its operator for the current one, and put that in {folder}."
             )
-        if len(members) < 3:
-            self.warnings.append(f"A run needs 3 members, and {folder} lists {len(members)}.")
+        if len(members) < MIN_MEMBERS:
+            self.warnings.append(
+                f"A run needs {MIN_MEMBERS} members, and {folder} lists {len(members)}."
+            )
             log.warning("%s", self.warnings[-1])
         return coordinator
 

@@ -1,29 +1,19 @@
-"""A node's state folder: where it is, and the ledger and identity that it always holds together."""
+"""A node's state folder: where it is, which data it serves, and whether it is serving."""
 
 import hashlib
-import json
-import logging
 import os
 from contextlib import suppress
 from pathlib import Path
 
-import filelock
-
 from presentation.failure import BadInput, Failure
-from presentation.files import replacing, write_text
+from presentation.files import replacing
 from privacy import audit, ledger
 from privacy.audit import AuditLog
-from privacy.identity import Identity, Role, checked_name
-from privacy.ledger import Ledger
-from privacy.listing import Enrolled
-from privacy.membership import Membership, default_folder
-from privacy.state_folder import locked, make_private, note_occupation, occupation, user_folder
-
-log = logging.getLogger(__name__)
+from privacy.identity import Identity
+from privacy.state_folder import make_private, note_occupation, occupation, user_folder
 
 CACHE = "cache"
 OPT_OUTS = "excluded-on-request.csv"  # in the data folder
-_OUTPUTS = "outputs.json"
 _SERVED = "data-folder"
 _SERVING = "serving as a node"
 
@@ -76,45 +66,11 @@ def existing_state(state: Path | None, data: Path | None) -> Path:
     return state
 
 
-def open_state(state: Path, name: str | None) -> tuple[Ledger, Identity]:
-    """The ledger is made first, so an identity with no ledger beside it always means a loss."""
-    if name is not None:
-        checked_name(name)
-    if not has_state(state):
-        Ledger.create(state)
-        AuditLog(state).record("started a new ledger")
-        log.info("Started a new privacy ledger in %s.", state)
-    return checked_ledger(state), Identity.open(state, name, Role.MEMBER)
-
-
-def checked_ledger(state: Path) -> Ledger:
-    opened = Ledger(state)
-    AuditLog(state).check_ledger(opened)
-    return opened
-
-
 def cache_in(state: Path) -> Path:
     """The cache names learners, and may be the first thing in a state folder."""
     with suppress(OSError):  # Logs can be read with no cache, which then says what is wrong.
         make_private(state)
     return state / CACHE
-
-
-def note_output(state: Path, *paths: Path) -> None:
-    """Record files that name learners, so that erasing one can find them."""
-    written = [path.resolve() for path in paths]
-    # Lists are often written side by side, and one that went unrecorded would escape erasure.
-    with filelock.FileLock(state / f"{_OUTPUTS}.lock", mode=0o600):
-        every = dict.fromkeys([*outputs(state), *written])
-        write_text(json.dumps([*map(str, every)]), state / _OUTPUTS)
-    if has_state(state):
-        AuditLog(state).record("wrote an output", file=written[0], files=len(written))
-
-
-def outputs(state: Path) -> list[Path]:
-    """They are listed apart from the audit log, since `check` can write one before any ledger."""
-    listing = state / _OUTPUTS
-    return [*map(Path, json.loads(listing.read_bytes()))] if listing.exists() else []
 
 
 def check_erasures(state: Path, data: Path) -> None:
@@ -126,26 +82,6 @@ def check_erasures(state: Path, data: Path) -> None:
                 f"Learners have been erased from this node, and {data} lacks the list of them. "
                 f"Copy {erasures[-1]['listed_in']} into it."
             )
-
-
-def initialise(
-    name: str | None, federation: Path | None, state: Path | None, *, new_key: bool = False
-) -> Enrolled:
-    """Make a consortium node's ledger and key, or keep those that it has, and enrol it."""
-    state = state or consortium_state()
-    if name is None and not new_key and not Identity.exists(state):
-        raise BadInput("Give the institution's name, as the others should see it, with --name.")
-    membership = Membership(federation or default_folder())
-    with locked(state):
-        if new_key:
-            if has_state(state):
-                checked_ledger(state)
-            new = Identity.renew(state, name, Role.MEMBER)
-            old, now = new.predecessors[-1].hex(), new.certificate.fingerprint.hex()
-            AuditLog(state).record("replaced its key", old=old, new=now)
-        _, identity = open_state(state, name)
-    membership.enrol(identity.certificate, earlier=identity.predecessors)
-    return Enrolled.of(identity.certificate, state, membership)
 
 
 def note_served(state: Path, data: Path) -> None:

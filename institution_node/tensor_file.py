@@ -8,7 +8,7 @@ import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
-from presentation.failure import Failure
+from presentation.failure import Failure, check_version
 from presentation.files import replacing
 
 _VERSION = 1
@@ -27,8 +27,7 @@ def load_tensors(path: Path, kind: type[Description]) -> tuple[Description, dict
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            if int(metadata["format_version"]) > _VERSION:
-                raise Failure(f"{path} was written by a later release. Upgrade flpadpm to use it.")
+            check_version(path, int(metadata["format_version"]), _VERSION)
             tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
         return kind.model_validate_json(metadata["description"]), tensors
     except (safetensors.SafetensorError, ValidationError, KeyError, ValueError):

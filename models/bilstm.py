@@ -111,7 +111,7 @@ class _Recurrence(Function):
 
     @staticmethod
     def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
-        """Each day's gates are overwritten by their gradient, which spares memory traffic."""
+        """It runs once: each day's gates give way to their gradient, to spare memory traffic."""
         weight, gates, steps, row_of, places, rows = ctx.kept
         del ctx.kept
         batch, hidden = len(row_of), weight.shape[1]

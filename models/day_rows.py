@@ -21,7 +21,10 @@ class DayRows(NamedTuple):
 
     @classmethod
     def of(cls, windows: Tensor) -> Self:
-        (batch, length, actions), active = windows.shape, windows.sum(2) != 0
+        (batch, length, actions), active = (
+            windows.shape,
+            windows.sum(2) != 0,
+        )  # No count is negative.
         kept = nn.functional.pad(active, (1, 0), value=True)
         before = nn.functional.pad(kept.flatten().cumsum(0), (1, 0))
         rows = before[:-1].view(batch, length + 1)

@@ -56,9 +56,12 @@ class LearningPatterns(nn.Module):
         self.embeddings = CourseLinear(slots, 1, width, spread=0.1)
         self.mlp = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, width))
 
+    def attention(self, activity: Tensor, slots: Tensor) -> Tensor:
+        scores: Tensor = self.keys(activity, slots)
+        return scores.softmax(1)  # (3) W: (B, N_l)
+
     def forward(self, activity: Tensor, slots: Tensor) -> Tensor:
-        attention = self.keys(activity, slots).softmax(1)  # (3) W: (B, N_l)
-        value = self.values(attention, slots)  # (4) V_sum: (B, width)
+        value = self.values(self.attention(activity, slots), slots)  # (4) V_sum: (B, width)
         embedding = self.embeddings(activity.new_ones(len(slots), 1), slots)
         pattern: Tensor = self.mlp(torch.cat([value, embedding], 1))  # (4) P: (B, width)
         return pattern

@@ -1,5 +1,7 @@
 """The one way to report a failure that the product expects."""
 
+from pathlib import Path
+
 
 class Failure(Exception):
     """Something went wrong, and the message says what and how to put it right."""
@@ -11,3 +13,9 @@ class BadInput(Failure):
     """The fault lies in a file, a setting or an argument that the user gave."""
 
     exit_code = 2
+
+
+def check_version(path: Path, found: int, known: int) -> None:
+    """Every stored format has a version, and none from a later release is read."""
+    if found > known:
+        raise Failure(f"{path} was written by a later release. Upgrade flpadpm to use it.")

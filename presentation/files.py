@@ -8,10 +8,34 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from presentation.failure import BadInput
+
+PAGE, TABLE = (".html", ".htm"), (".csv", ".parquet")
 _SUFFIX = ".flpadpm.part"
 
 _drafts: set[Path] = set()  # those that this process is writing
 _swept: set[Path] = set()  # the folders in which it has looked for abandoned ones
+
+
+def is_page(path: Path) -> bool:
+    return path.suffix.lower() in PAGE
+
+
+def check_output(path: Path | None, *suffixes: str) -> None:
+    """For a command to call before its work, so that a mistyped name wastes none."""
+    if path is None:
+        return
+    if path.suffix.lower() not in suffixes:
+        choices = " or ".join(", ".join(suffixes).rsplit(", ", 1))
+        raise BadInput(f"{path}: the name must end in {choices}.")
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    for fault, cause in (
+        (path.is_dir(), "it is a folder"),
+        (not nearest.is_dir(), f"{nearest} is not a folder"),
+        (not os.access(nearest, os.W_OK | os.X_OK), f"{nearest} is not writable"),
+    ):
+        if fault:
+            raise BadInput(f"{path} cannot be written: {cause}. Choose another place.")
 
 
 @contextmanager

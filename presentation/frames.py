@@ -1,23 +1,17 @@
 """Writing a table of results to the file that the user named."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from presentation.failure import BadInput
 from presentation.files import replacing
-from presentation.page import is_page
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-
-
-def check_frame_name(path: Path, *, or_page: bool = False, or_json: bool = False) -> None:
-    """For a command to call before its work, so that a mistyped name wastes none."""
-    suffixes = [".html"] * or_page + [".json"] * or_json + [".csv", ".parquet"]
-    if path.suffix.lower() not in suffixes and not (or_page and is_page(path)):
-        raise BadInput(f"{path}: the name must end in {', '.join(suffixes[:-1])} or .parquet.")
 
 
 def remove_rows(path: Path, column: str, text: str) -> int:
@@ -45,16 +39,14 @@ def remove_rows(path: Path, column: str, text: str) -> int:
 
 def write_frame(frame: pl.DataFrame, path: Path) -> None:
     """Write CSV or Parquet, as the suffix says. The file appears whole or not at all."""
-    check_frame_name(path)
-    try:
-        with replacing(path) as file:
-            if path.suffix.lower() == ".parquet":
-                frame.write_parquet(file)
-            else:
-                text = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
-                inert = text.cast(pl.String).str.replace(_FORMULA, "'${1}")
-                frame.with_columns(inert).write_csv(file)
-    except OSError as error:
-        raise BadInput(
-            f"{path} cannot be written: {error.strerror or error}. Choose another place."
-        ) from None
+    with replacing(path) as file:
+        if path.suffix.lower() == ".parquet":
+            frame.write_parquet(file)
+        else:
+            text = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
+            inert = text.cast(pl.String).str.replace(_FORMULA, "'${1}")
+            frame.with_columns(inert).write_csv(file)
+
+
+def write_rows(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
+    write_frame(pl.DataFrame(rows, infer_schema_length=None), path)

@@ -9,10 +9,6 @@ from pathlib import Path
 import jinja2
 
 
-def is_page(path: Path) -> bool:
-    return path.suffix.lower() in (".html", ".htm")
-
-
 def render(package: str, template: str, **values: object) -> str:
     """Fill a template from `package`'s `templates` folder. It may extend `frame.html`.
 

@@ -12,27 +12,37 @@ from opacus.accountants.analysis.rdp import compute_rdp
 from privacy.lifetime import reserve
 from privacy.mechanism import Mechanism
 
+_FINEST_ERROR = 1e-5  # for one step
 _CLOSE_ENOUGH = 0.985  # the share of ε that calibration must use
 _NOISES, _PRECISION, _FIRST_POWER = (0.1, 1e6), 0.997, 2.0
 
 
-@lru_cache(maxsize=256)
 def epsilon_of(mechanisms: tuple[Mechanism, ...], *, delta: float, about: float) -> float:
     """An upper bound on the mechanisms' joint ε. `about` is a guess, which sets the precision."""
+    # The accountant's grid grows with the steps and the precision, and would fill the memory.
+    finest = _FINEST_ERROR * math.sqrt(sum(mechanism.steps for mechanism in mechanisms))
+    bound = _prv_bound(mechanisms, delta, error := _error_for(about))
+    while (finer := max(_error_for(bound), finest)) < 0.9 * error:
+        bound = min(bound, _prv_bound(mechanisms, delta, error := finer))
+    return bound
+
+
+def _error_for(epsilon: float) -> float:
+    return min(0.01, epsilon / 50)
+
+
+@lru_cache(maxsize=256)
+def _prv_bound(mechanisms: tuple[Mechanism, ...], delta: float, error: float) -> float:
     accountant = PRVAccountant()
     accountant.history = [
         (m.noise_multiplier, m.sample_rate, m.steps) for m in mechanisms if m.steps
     ]
     if not accountant.history:
         return 0.0
-    error = min(0.01, about / 50)
     # It takes log(1 - q) at q = 1, in a branch that it discards.
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        epsilon = float(accountant.get_epsilon(delta, eps_error=error))
-    if epsilon < 45 * error:
-        return epsilon_of(mechanisms, delta=delta, about=epsilon)
-    return epsilon
+        return float(accountant.get_epsilon(delta, eps_error=error))
 
 
 def renyi_of(mechanisms: Sequence[Mechanism], *, order: float) -> float:
@@ -65,7 +75,7 @@ def calibrate(
 
     noise, enough, power, last = least, math.inf, _FIRST_POWER, None
     while too_little < _PRECISION * enough:
-        used = epsilon_of((count, training(noise)), delta=delta, about=epsilon) / epsilon
+        used = _prv_bound((count, training(noise)), delta, _error_for(epsilon)) / epsilon
         if _CLOSE_ENOUGH <= used <= 1:
             return training(noise)
         too_little, enough = (too_little, noise) if used <= 1 else (noise, enough)

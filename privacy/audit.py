@@ -39,7 +39,7 @@ class AuditLog:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
             tail = file.read()
-            previous = _digest(tail.removesuffix(b"\n").rpartition(b"\n")[2].removesuffix(b"\r"))
+            previous = _digest(tail.splitlines()[-1] if tail else b"")
             facts = {k: v[:_MAX_TEXT] if isinstance(v, str) else v for k, v in facts.items()}
             entry = {"version": _VERSION, "time": now().isoformat(), "event": event, **facts}
             line = json.dumps(entry | {"previous": previous}, default=str).encode()

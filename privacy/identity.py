@@ -13,10 +13,9 @@ import filelock
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from presentation.failure import BadInput, Failure
+from presentation.failure import BadInput, Failure, check_version
 from presentation.files import replacing
 from privacy.certificate import (
-    COORDINATOR_SAN,
     PROGRAMS,
     BadCertificate,
     Certificate,
@@ -26,8 +25,6 @@ from privacy.certificate import (
     signature,
 )
 from privacy.state_folder import make_private
-
-__all__ = ["COORDINATOR_SAN", "BadCertificate", "Certificate", "Identity", "Role", "checked_name"]
 
 _FILE = "identity.json"
 _VERSION = 1
@@ -137,8 +134,7 @@ class Identity:
         )
         try:
             stored = json.loads(path.read_bytes())
-            if stored["version"] > _VERSION:
-                raise Failure(f"{path} was written by a later release. Upgrade flpadpm to use it.")
+            check_version(path, stored["version"], _VERSION)
             certificate = Certificate.from_pem(stored["certificate"].encode())
             key = serialization.load_pem_private_key(stored["key"].encode(), password=None)
             predecessors = tuple(map(bytes.fromhex, stored.get("predecessors", ())))

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
-from presentation.failure import Failure
+from presentation.failure import Failure, check_version
 from presentation.files import replacing
 from privacy.mechanism import Calibration, Mechanism
 
@@ -80,8 +80,7 @@ class Ledger:
             raise self._lost("is missing")
         with self._connected() as database:
             version = database.execute("PRAGMA user_version").fetchone()[0]
-            if version > _VERSION:
-                raise Failure(f"{self.path} was written by a later release. Upgrade flpadpm.")
+            check_version(self.path, version, _VERSION)
             if version == 0 or database.execute("PRAGMA integrity_check").fetchone() != ("ok",):
                 raise self._lost("is damaged")
         self.key = self._one("key", "")

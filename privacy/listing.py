@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from presentation.failure import BadInput
 from presentation.terminal import print_table, say
-from privacy.identity import Certificate
+from privacy.certificate import Certificate
 from privacy.membership import Membership, default_folder
 
 

@@ -14,7 +14,7 @@ import filelock
 
 from presentation.failure import Failure
 from presentation.files import replacing
-from privacy.identity import BadCertificate, Certificate, Role
+from privacy.certificate import BadCertificate, Certificate, Role
 from privacy.state_folder import user_folder
 
 # Renaming a certificate to anything else, such as `.pem.old`, takes its owner out.

@@ -113,7 +113,7 @@ class _Call:
         )
 
     def by_part(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each parameter with its gradients, as they lie in memory. (parts, examples, size)"""
+        """Each parameter with its gradients, its first axis first. (parts, examples, size)"""
         for parameter, each in self.sampled().items():
             yield parameter, each.transpose(0, 1).flatten(2)
 
@@ -156,7 +156,7 @@ def _gradients(
             outer.append(_Outer(layer.weight, at_output, *call.arguments))
             if layer.bias is not None:
                 outer.append(_Outer(layer.bias, at_output))
-        elif type(layer) in (RowLinear, StateLinear):
+        elif type(layer) in (RowLinear, StateLinear):  # the LSTM's, and not their subclasses
             large.append(call)
         else:
             outer += [_Outer(one, each.flatten(1)) for one, each in call.sampled().items()]
@@ -171,10 +171,13 @@ def _calls(model: DropoutModel, inputs: Inputs, labels: Tensor) -> list[_Call]:
     def record(layer: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> None:
         if layer in seen:
             raise TypeError("DP-SGD cannot clip a layer that is applied twice.")
+        # Not copies: the LSTM fills its states in after this call.
         seen[layer] = [argument.detach() for argument in arguments], output.requires_grad_()
 
     with ExitStack() as stack:
-        stack.callback(model.requires_grad_(False).requires_grad_)
+        for parameter in model.parameters():
+            stack.callback(parameter.requires_grad_, parameter.requires_grad)
+            parameter.requires_grad_(False)
         for layer in layers:
             stack.enter_context(layer.register_forward_hook(record))
         loss = model.losses(inputs, labels).sum()

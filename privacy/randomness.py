@@ -82,5 +82,5 @@ def _rough_points(cells: Tensor, first: NDArray[np.int32], *, out: Tensor) -> ND
     in_tails = np.abs(draws) > _TAILS
     margin = 2.0**-10 + 2.0**-22 * float(cells.abs().max())
     torch.round(cells.add_(torch.from_numpy(draws).erfinv_(), alpha=_CELLS), out=out)
-    near_edge: NDArray[np.bool_] = cells.sub_(out).abs_().numpy() > 0.5 - margin
-    return in_tails | near_edge
+    clear_of_edges: NDArray[np.bool_] = cells.sub_(out).abs_().numpy() <= 0.5 - margin
+    return in_tails | ~clear_of_edges

@@ -7,9 +7,9 @@ from importlib.metadata import version
 from typing import Any
 
 from privacy.accounting import epsilon_of
-from privacy.dp_sgd import CLIPPING_NORM
 from privacy.ledger import Entry, RunRecord
 from privacy.lifetime import allowance, lifetime_epsilon, reserve
+from privacy.sampling import CLIPPING_NORM
 from privacy.spending import histories, lifetime_order, renyi_cost
 
 _FALSE_ALARMS = 0.01

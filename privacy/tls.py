@@ -8,7 +8,8 @@ from typing import Self
 import grpc
 
 from presentation.failure import BadInput, Failure
-from privacy.identity import COORDINATOR_SAN, Certificate, Identity
+from privacy.certificate import COORDINATOR_SAN, Certificate
+from privacy.identity import Identity
 from privacy.membership import Membership
 
 # gRPC reads this when its first channel or server is made. We explain failures in our own words.

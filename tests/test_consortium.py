@@ -9,7 +9,8 @@ from coordinator.cli import app as coordinator
 from institution_node.cli import app as node
 from presentation.failure import BadInput, Failure
 from privacy.audit import AuditLog
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.membership import Membership
 from privacy.state_folder import locked, make_private
 from tests.commands import invoke, invoke_json

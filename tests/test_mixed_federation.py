@@ -9,7 +9,6 @@ from coordinator.launch import coordinate
 from coordinator.settings import Settings
 from flpadpm.processes import free_address
 from flpadpm.synthetic import synthetic_logs
-from institution_node.check import daily_counts
 from institution_node.cli import app
 from institution_node.logs.folder import load_logs
 from tests.commands import PATIENCE, invoke
@@ -27,7 +26,7 @@ def term(seed, learners):
         "start", "end", name="course", course=pl.Series(["31", "32"])
     )
     events = (
-        daily_counts(logs)
+        logs.daily_counts()
         .filter(pl.col("action").is_in(ACTIONS))
         .rename({"course": "name"})
         .join(courses, on="name")
@@ -62,7 +61,7 @@ def export(name, events, courses, folder):
 def test_every_format_gives_the_same_daily_counts(name, tmp_path):
     expected = export(name, *term(0, 40), tmp_path / "logs")
     assert len(expected) > 200
-    assert sorted(daily_counts(load_logs(tmp_path / "logs")).rows()) == sorted(expected.rows())
+    assert sorted(load_logs(tmp_path / "logs").daily_counts().rows()) == sorted(expected.rows())
 
 
 def test_a_moodle_an_open_edx_and_an_xapi_node_train_together_and_predict(tmp_path):

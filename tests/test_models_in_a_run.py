@@ -5,7 +5,7 @@ import pytest
 
 from coordinator.launch import coordinate
 from coordinator.settings import Settings
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.processes import free_address
 from flpadpm.synthetic import synthetic_logs
 from institution_node.cli import app

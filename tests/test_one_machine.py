@@ -10,7 +10,8 @@ import pytest
 from opacus.accountants import PRVAccountant
 
 import flpadpm
-from flpadpm.institutions import with_courses, write_folder
+from flpadpm.folders import write_folder
+from flpadpm.institutions import with_courses
 from flpadpm.processes import free_address
 from flpadpm.synthetic import synthetic_logs
 from institution_node.cli import app

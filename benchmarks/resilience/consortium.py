@@ -94,7 +94,7 @@ def _logged(log: Path, work: Callable[..., None], *arguments: object) -> None:
 
 def _prepare(root: Path, names: list[str], data: bool) -> None:
     from coordinator import enrolment
-    from flpadpm.institutions import write_folder
+    from flpadpm.folders import write_folder
     from flpadpm.synthetic import synthetic_logs
     from institution_node import state
 

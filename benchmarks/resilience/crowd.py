@@ -18,7 +18,8 @@ from benchmarks.resilience import witness
 from benchmarks.resilience.consortium import COORDINATOR, consortium
 from flpadpm.processes import free_address
 from institution_node import conversation
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.membership import Membership
 from privacy.secagg import Contributor
 from tests.coordinator.federation import Light, finish_a_run

@@ -11,7 +11,8 @@ import typer
 
 from benchmarks.resilience.consortium import COORDINATOR, consortium
 from flpadpm.processes import free_address
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.membership import Membership
 from tests.coordinator.federation import Light, finish_a_run
 

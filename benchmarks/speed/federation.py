@@ -17,47 +17,26 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.speed import stock_node
 from benchmarks.speed.stock_model import StockModel
 from benchmarks.timing import Stopwatch, Turns
-from coordinator.enrolment import initialise as initialise_coordinator
 from coordinator.history import open_history
-from flpadpm.processes import Processes, free_address
+from flpadpm.consortium import run_consortium
 from institution_node.opening import trained_node
 from institution_node.scoring import local_model
 from institution_node.scoring.evaluation import held_out_measures
-from institution_node.state import initialise as initialise_node
 from models.flpadpm import Sizes
 
-_PATIENCE_SECONDS = 600
 _SCORED = 10_000  # examples of each institution's held-out learners
 
 
 def ours(watch: Stopwatch, folders: list[str], rounds: int) -> Turns:
     with TemporaryDirectory() as scratch:
-        members, coordinator = Path(scratch, "federation"), Path(scratch, "coordinator")
-        states = {Path(one, "logs"): Path(scratch, Path(one).name) for one in folders}
-        initialise_coordinator(members, coordinator)
-        for state in states.values():
-            initialise_node(state.name, members, state)
-        address = free_address()
-
+        root, members = Path(scratch), {Path(one).name: Path(one, "logs") for one in folders}
+        states = {logs: root / name / "state" for name, logs in members.items()}
         began = time.time()
-        with watch, Processes() as processes:
-            processes.start(
-                "coordinator",
-                ["run", "--rounds", rounds, "--listen", address, "--grace", _PATIENCE_SECONDS],
-                ["--federation", members, "--state", coordinator],
-                log=Path(scratch, "coordinator.log"),
-            )
-            for logs, state in states.items():
-                processes.start(
-                    "institution_node",
-                    ["serve", "--data", logs, "--coordinator", address, "--once"],
-                    ["--federation", members, "--state", state],
-                    log=state.with_suffix(".log"),
-                )
-            processes.wait()
+        with watch:
+            run_consortium(root, members, rounds=rounds, log=root / "coordinator.log")
         seconds = _last_written([state / local_model.FILE for state in states.values()]) - began
 
-        with open_history(coordinator) as history:
+        with open_history(root / "coordinator") as history:
             sums = [member.in_sums for member in history.members(history.run(None).id)]
         if sums != [rounds] * len(folders):
             raise SystemExit(f"Of {rounds} rounds, our nodes were in {sums}.")

@@ -7,7 +7,8 @@ from benchmarks.speed.aggregation import check_mean, updates_of
 from benchmarks.timing import Stopwatch, Turns
 from flpadpm_proto.federation_pb2 import FromNode, Plan
 from flpadpm_proto.secagg_pb2 import Contribution
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.secagg import Aggregator, RoundContext, Stage, aggregate
 
 

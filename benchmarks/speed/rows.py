@@ -11,7 +11,8 @@ from benchmarks.ingest.comparison import check_agreement, with_load_logs
 from benchmarks.speed.aggregation import PARAMETERS
 from benchmarks.speed.figures import OURS, Row
 from benchmarks.timing import ROOT, Contender, Turn, interleaved
-from flpadpm.institutions import split, write_folder
+from flpadpm.folders import write_folder
+from flpadpm.institutions import split
 from flpadpm.synthetic import synthetic_logs
 from institution_node.logs.folder import load_logs
 

@@ -31,7 +31,7 @@ def representation_maps(
             rows = np.flatnonzero(timeline.course[sample.enrolments] == course)
             chosen = sample.take(np.random.default_rng(0).permutation(rows)[:_LEARNERS_EACH])
             courses += [course] * len(chosen.labels)
-            for _, inputs, _ in model.passes(timeline, chosen.enrolments, chosen.cutoffs):
+            for _, inputs in model.batches(timeline, chosen.enrolments, chosen.cutoffs):
                 for name, part in _representations(model.network, inputs).items():
                     vectors[name].append(part)
 

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import polars as pl
 from matplotlib.figure import Figure
 
 from presentation.files import replacing, write_text
-from presentation.frames import write_frame
+from presentation.frames import write_rows
 
 Row = Mapping[str, object]
 
@@ -20,8 +19,7 @@ class WriteUp:
 
     def table(self, name: str, title: str, rows: Sequence[Row]) -> None:
         self.tables[name] = list(rows)
-        frame = pl.from_dicts(self.tables[name])
-        write_frame(frame, self.report.with_name(f"{name}.csv"))
+        write_rows(rows, self.report.with_name(f"{name}.csv"))
         self._sections.append(f"## {title}\n\n{markdown(rows)}")
 
     def figure(self, name: str, title: str, figure: Figure) -> None:

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.studies.syft_folder import SyftFolder
 from flpadpm.synthetic import synthetic_logs
 from models.catalogue import ACTIONS

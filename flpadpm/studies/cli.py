@@ -9,7 +9,7 @@ import typer
 from coordinator import plan_options
 from coordinator.settings import Settings
 from flpadpm.studies import wording
-from institution_node.command_options import Data, Epsilon, State
+from institution_node.commands.options import Data, Epsilon, State
 from presentation import command
 from presentation.command import JsonFlag, option
 from presentation.failure import Failure

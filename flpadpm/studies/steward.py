@@ -13,10 +13,13 @@ from flpadpm.studies.guarantee import Guarantee
 from flpadpm.studies.syft_folder import SyftFolder
 from flpadpm_proto.federation_pb2 import Plan
 from institution_node.approvals import Approvals, Decision
+from institution_node.enrolment import checked_ledger
+from institution_node.examples.timeline import Timeline
+from institution_node.logs.folder import load_logs
 from institution_node.oversight.report import privacy_report
 from institution_node.policy import Policy
 from institution_node.settings import FILE_NAME, load_settings
-from institution_node.state import checked_ledger, existing_state
+from institution_node.state import existing_state
 from presentation.failure import BadInput, Failure
 
 log = logging.getLogger(__name__)
@@ -51,10 +54,7 @@ class Steward:
         study = [one for one in self.studies() if one["digest"] == digest][-1]
         policy = self._policy(epsilon)
         policy.check_ahead(plan)
-        # These take seconds to import.
-        from institution_node.examples.timeline import Timeline
-        from institution_node.logs.folder import load_logs
-        from institution_node.oversight.preview import cost
+        from institution_node.oversight.preview import cost  # It takes seconds to import.
 
         return study | {"cost": cost(plan, policy, Timeline(load_logs(self._data)), self._state)}
 

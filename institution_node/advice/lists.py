@@ -12,16 +12,14 @@ import polars as pl
 
 from institution_node.advice.cohort import COLUMNS, Cohort
 from institution_node.advice.page import page
-from institution_node.advice.series import supersede
 from institution_node.advice.standing import LONG_GONE, REACHABLE, WITHDRAWN
 from institution_node.advice.track_record import track_record
 from institution_node.logs.people import DETAILS, NOBODY
+from institution_node.outputs import note_outputs
 from institution_node.scoring.trained_node import TrainedNode
-from institution_node.state import note_output
 from presentation.failure import BadInput
-from presentation.files import write_text
+from presentation.files import is_page, write_text
 from presentation.frames import write_frame
-from presentation.page import is_page
 
 _LONGEST_NAME = 100  # bytes, of a tutor's or a course's part of a file's name
 _LIST, _STATUS = pl.col("list"), pl.col("status")
@@ -53,9 +51,7 @@ def write_lists(
     table = cohort.advised(_for_page(ranked) if is_page(out) else _for_table(ranked, top))
     owners = ranked["list"].unique().sort().to_list()
     paths = _paths(out, owners, by) if by else [out]
-    note_output(state, *paths)
-    if by:
-        supersede(state, f"{by} {out.resolve()}", paths)
+    note_outputs(state, paths, series=by and f"{by} {out.resolve()}")
     parts = table.partition_by("list", as_dict=True)
     lists = [parts.get((owner,), table.clear()) for owner in owners]
     if is_page(out):

@@ -14,7 +14,6 @@ from institution_node.examples.timeline import Timeline
 from institution_node.examples.working_days import Ints
 from institution_node.scoring.local_model import LocalModel
 from institution_node.scoring.metrics import Floats
-from models.dropout_model import Inputs
 
 MOST_REASONS = 3
 MEASURED, SAMPLED = 2000, 1000
@@ -36,24 +35,11 @@ class Cases:
         return Cases(*arrays, self.own.take(rows), self.usual.take(rows))
 
 
-class _Rewritten(Timeline):
-    """A timeline in which some enrolments have other windows."""
-
-    def __init__(self, timeline: Timeline, enrolments: Ints, counts: Counts) -> None:
-        vars(self).update(vars(timeline))
-        self._given = torch.from_numpy(counts).float().log1p()
-        self._row_of = np.zeros(len(timeline.course), np.int64)
-        self._row_of[enrolments] = np.arange(len(enrolments))
-
-    def inputs(self, enrolments: Ints, cutoffs: Ints, slots: Ints) -> Inputs:
-        windows = self._given[self._row_of[enrolments]]
-        return super().inputs(enrolments, cutoffs, slots)._replace(windows=windows)
-
-
 def fall_in_score(model: LocalModel, timeline: Timeline, cases: Cases, counts: Counts) -> Floats:
     """How much lower each logit would be with these counts for a window."""
-    rewritten = _Rewritten(timeline, cases.enrolments, counts)
-    return _logit(cases.risks) - _logit(model.risks(rewritten, cases.enrolments, cases.cutoffs))
+    windows = torch.from_numpy(counts).float().log1p()
+    risks = model.risks(timeline, cases.enrolments, cases.cutoffs, windows=windows)
+    return _logit(cases.risks) - _logit(risks)
 
 
 def _logit(risks: Floats) -> Floats:

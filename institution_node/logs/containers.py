@@ -67,32 +67,13 @@ class Delimited(_Text):
         return found
 
     def batches(self, header: Header, columns: Mapping[str, int]) -> Iterator[pl.DataFrame]:
-        # One column more than the header has shows the rows that a stray separator has shifted.
-        width = len(header.cells)
-        spill = pl.col(str(width)).str.strip_chars() != ""
-        # With no header, Polars would take a block that starts with `x^` for zlib's.
-        names = (header.separator.join(map(str, range(width + 1))) + "\n").encode()
-        for block in self._records(header.row):
-            yield (
-                pl.scan_csv(
-                    names + block,
-                    separator=header.separator,
-                    infer_schema=False,
-                    truncate_ragged_lines=True,
-                )
-                .select(
-                    **{name: pl.col(str(at)) for name, at in columns.items()},
-                    fault=pl.when(spill).then(pl.lit("more cells than the header has")),
-                )
-                .collect()
-            )
+        return (_cells(block, header, columns, '"') for block in self._records(header.row))
 
     def _records(self, skip: int) -> Iterator[bytes]:
         """Give the blocks below the header, never cut at a line break inside quotes."""
         rest = b""
-        for block in text.blocks(self.path):
-            *above, block = (rest + block).split(b"\n", skip)
-            skip -= len(above)
+        for below in _below(self.path, skip):
+            block = rest + below
             end = len(block)
             inside = b'"' in block and block.count(b'"') % 2 == 1
             while inside and end:
@@ -106,8 +87,53 @@ class Delimited(_Text):
             yield rest
 
 
+class Escaped(Delimited):
+    """Text as databases write it, where a backslash and not a quotation mark protects a cell."""
+
+    def __init__(self, source: Source, quote: str | None) -> None:
+        super().__init__(source.path, source.name, source.head)
+        self._quote = quote
+
+    def batches(self, header: Header, columns: Mapping[str, int]) -> Iterator[pl.DataFrame]:
+        for block in _below(self.path, header.row):
+            if b"\\" in block:  # no column that is read has these characters, bar event names
+                block = block.replace(b"\\\\", b"/")
+                for character in ('"', "\r", "\n", header.separator):
+                    block = block.replace(f"\\{character}".encode(), b" ")
+            yield _cells(block, header, columns, self._quote)
+
+
+def _below(path: Path, lines: int) -> Iterator[bytes]:
+    """Give a file's blocks without its first lines."""
+    for block in text.blocks(path):
+        *above, block = block.split(b"\n", lines)
+        lines -= len(above)
+        yield block
+
+
+def _cells(
+    block: bytes, header: Header, columns: Mapping[str, int], quote: str | None
+) -> pl.DataFrame:
+    # One column more than the header has shows the rows that a stray separator has shifted.
+    width = len(header.cells)
+    spill = pl.col(str(width)).str.strip_chars() != ""
+    # With no header, Polars would take a block that starts with `x^` for zlib's.
+    names = (header.separator.join(map(str, range(width + 1))) + "\n").encode()
+    rows = pl.scan_csv(
+        names + block,
+        separator=header.separator,
+        quote_char=quote,
+        infer_schema=False,
+        truncate_ragged_lines=True,
+    )
+    return rows.select(
+        **{name: pl.col(str(at)) for name, at in columns.items()},
+        fault=pl.when(spill).then(pl.lit("more cells than the header has")),
+    ).collect()
+
+
 class JsonLines(_Text):
-    """One JSON object on each line."""
+    """One JSON object on each line. `value.url` is the `url` of the object `value`."""
 
     @cached_property
     def headers(self) -> list[Header]:
@@ -115,24 +141,33 @@ class JsonLines(_Text):
         for line in self.head.split("\n"):
             if line.lstrip().startswith("{"):
                 with suppress(ValueError, RecursionError):
-                    keys |= json.loads(line)
+                    for key, value in json.loads(line).items():
+                        nested = isinstance(value, dict)
+                        keys |= {f"{key}.{name}": 0 for name in value} if nested else {key: 0}
         return [Header(tuple(keys))]
 
     def batches(self, header: Header, columns: Mapping[str, int]) -> Iterator[pl.DataFrame]:
         keys = {name: header.cells[at] for name, at in columns.items()}
-        schema = dict.fromkeys(keys.values(), pl.String)
+        flat = [key for key in keys.values() if "." not in key or f'"{key}"' in self.head]
+        nested = [key.split(".", 1) for key in keys.values() if key not in flat]
+        groups = {
+            group: pl.Struct({name: pl.String for of, name in nested if of == group})
+            for group, _ in nested
+        }
+        schema = {**dict.fromkeys(flat, pl.String()), **groups}
         for block in text.blocks(self.path):
             try:
-                rows = pl.read_ndjson(block, schema=schema).select(**_named(keys))
-                yield rows.with_columns(fault=pl.lit(None, pl.String))
-            except pl.exceptions.ComputeError:
-                # Slower, but a broken line costs only itself.
-                line = pl.col("line").str.strip_chars()
-                sound = line.str.starts_with("{") & line.str.json_path_match("$").is_not_null()
-                yield pl.DataFrame({"line": block.decode().split("\n")[:-1]}).select(
-                    **{n: line.str.json_path_match(f"$['{key}']") for n, key in keys.items()},
-                    fault=pl.when(~sound & (line != "")).then(pl.lit("not a JSON object")),
-                )
+                rows, broken = pl.read_ndjson(block, schema=schema), pl.lit(False)
+            except pl.exceptions.ComputeError:  # slower, but a broken line costs only itself
+                lines = pl.Series(block.decode().split("\n")[:-1]).str.strip_chars()
+                sound = lines.str.starts_with("{") & lines.str.json_path_match("$").is_not_null()
+                mended = lines.set(~sound, "{}").str.join("\n")[0].encode()
+                rows = pl.read_ndjson(mended, schema=schema, ignore_errors=True)
+                broken = pl.lit(~sound & (lines != ""))
+            yield (rows.unnest([*groups], separator=".") if groups else rows).select(
+                **{name: pl.col(key) for name, key in keys.items()},
+                fault=pl.when(broken).then(pl.lit("not a JSON object")),
+            )
 
 
 class Parquet(Source):
@@ -207,10 +242,6 @@ def _check_size(path: Path, size: int) -> None:
         raise BadInput(
             f"{path} unpacks to over {text.MAX_UNPACKED_BYTES >> 20} MB. Export it as CSV instead."
         )
-
-
-def _named(keys: Mapping[str, str]) -> dict[str, pl.Expr]:
-    return {name: pl.col(key) for name, key in keys.items()}
 
 
 def _as_text(frame: pl.DataFrame) -> str:

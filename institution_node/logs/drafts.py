@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from institution_node.logs.counts import active_days, attendance
 from institution_node.logs.gaps import IMPLAUSIBLE, stretches
 from institution_node.logs.tables import Logs
+from presentation.failure import BadInput
+from presentation.frames import write_frame
 
 DRAFT = re.compile(r"(courses|breaks)\.draft\b", re.IGNORECASE)
 
@@ -49,6 +52,17 @@ def draft_tables(logs: Logs) -> dict[str, pl.DataFrame]:
     )
     breaks = inside.select("start", "end").unique().sort("start")
     return {name: t for name, t in {"courses": courses, "breaks": breaks}.items() if len(t)}
+
+
+def write_drafts(logs: Logs, folder: Path) -> list[Path]:
+    """Write `courses.draft.csv` and `breaks.draft.csv`, where there is something to propose."""
+    drafts = {folder / f"{name}.draft.csv": table for name, table in draft_tables(logs).items()}
+    for path in drafts:
+        if path.exists():
+            raise BadInput(f"{path} exists, and may hold corrections. Rename or delete it first.")
+    for path, table in drafts.items():
+        write_frame(table, path)
+    return list(drafts)
 
 
 def _runs(enrolment: Counts, day: Counts, length: int) -> Iterator[tuple[int, int | None]]:
@@ -101,7 +115,8 @@ def _end(level: Counts, start: int, quiet_share: float) -> int | None:
 
 def _lulls(logs: Logs) -> Iterator[tuple[int, int]]:
     """Find where attendance is far below that of the same weekdays both before and after."""
-    level = np.sum(list(attendance(logs).values()), axis=0, dtype=np.float64)
+    levels = np.array(list(attendance(logs).values()), np.float64)
+    level = levels.sum(0)
     reach = 7 * _LULL_WEEKS
     weeks = sliding_window_view(np.pad(level, reach), 2 * reach + 1)[:, ::7]
     # The second busiest week is neither a deadline nor a part of the lull.
@@ -112,4 +127,7 @@ def _lulls(logs: Logs) -> Iterator[tuple[int, int]]:
     for start, stop in stretches(level <= _LULL_SHARE * usual):
         missed = (usual - level)[start:stop]
         if stop - start >= _SHORTEST_LULL and missed.sum() >= IMPLAUSIBLE:
-            yield start, stop
+            # Courses that fade until the next ones start have had no break.
+            same = levels[levels[:, max(0, start - _MONTH) : start].any(1)].sum(0)
+            if same[start:stop].sum() / (stop - start) <= _LULL_SHARE * same[stop:][:14].sum() / 14:
+                yield start, stop

@@ -127,5 +127,9 @@ def _expected(level: Levels, session: Days, near: Numbers, days: Numbers) -> flo
 
 def _is_cut_short(level: Levels) -> bool:
     """Whether the last day has under half the attendance of its weekday in recent weeks."""
-    earlier = level[-8:-23:-7]
-    return len(earlier) > 0 and bool(earlier.min() >= max(IMPLAUSIBLE, 2 * level[-1] + 1))
+    if len(level) < 8:
+        return False
+    # Attendance fades, and the days before the last say by how much since a week ago.
+    lately, before = level[-7:-1], level[-14:-8]
+    faded = level[-8] * lately.mean() / max(before.mean(), 1) if len(before) == 6 else level[-8]
+    return bool(min(level[-8:-23:-7].min(), faded) >= max(IMPLAUSIBLE, 2 * level[-1] + 1))

@@ -61,3 +61,10 @@ class Logs:
     def with_own_ids(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Give a table for users to read, with each `course` as their exports have it."""
         return frame.with_columns(pl.col("course").replace(dict(self.later_runs)))
+
+    def daily_counts(self) -> pl.DataFrame:
+        """Give the counts that the model will see, by learner, course, date and action."""
+        counts, owners = self.counts, self.with_own_ids(self.enrolments.select("learner", "course"))
+        return owners[counts["enrolment"]].hstack(
+            counts.select("date", pl.col("action").cast(pl.String), "count")
+        )

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import polars as pl
 
-from institution_node import state as states
 from institution_node.advice.page_data import learners_in
+from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
-from institution_node.state import CACHE, OPT_OUTS, has_state
+from institution_node.outputs import outputs
+from institution_node.state import CACHE, OPT_OUTS, check_erasures, has_state
 from presentation.failure import BadInput
-from presentation.files import replacing
+from presentation.files import is_page, replacing
 from presentation.frames import remove_rows
-from presentation.page import is_page
 from privacy.audit import ERASED, AuditLog
 from privacy.state_folder import locked
 
@@ -29,20 +29,20 @@ class Erasure:
 
 def erase(learner: str, data: Path, state: Path) -> Erasure:
     """Safe to repeat. The ledger keeps a keyed hash, lest the learner's budget start again."""
-    if not (has_state(state) or states.outputs(state)):
+    if not has_state(state):
         # Going on would report an erasure, while the real node's lists and model kept the learner.
         raise BadInput(
             f"There is no node's state in {state}, so nothing was erased. If the node ran with "
             "--state, give the same folder here. If none has run yet, list the learner in "
-            f"{data / 'excluded.csv'}."
+            f"{data / 'excluded.csv'}, and write any file of counts again."
         )
-    learner, audit = learner.strip(), AuditLog(state)
+    learner = learner.strip()
     with locked(state):
-        states.check_erasures(state, data)
+        check_erasures(state, data)
         enrolments = load_logs(data).enrolments.filter(learner=learner).height
-        written = [path for path in states.outputs(state) if path.exists()]
+        written = [path for path in outputs(state) if path.exists()]
         pages = [path for path in written if is_page(path) and learner in learners_in(path)]
-        outputs = {
+        removed = {
             str(path): remove_rows(path, "learner", learner)
             for path in written
             if not is_page(path)
@@ -50,7 +50,7 @@ def erase(learner: str, data: Path, state: Path) -> Erasure:
         for path in pages:
             path.unlink()
         listed = _listed(data / OPT_OUTS)
-        if not (enrolments or pages or any(outputs.values()) or learner in listed):
+        if not (enrolments or pages or any(removed.values()) or learner in listed):
             raise BadInput(
                 f"No learner in {data} or in the node's outputs has that id. Give it as the "
                 "`learner` column of a risk list spells it."
@@ -61,12 +61,9 @@ def erase(learner: str, data: Path, state: Path) -> Erasure:
         if (state / CACHE).exists():
             shutil.rmtree(state / CACHE)
         rebuilt = _rebuild_model(data, state)
-        if has_state(state):
-            rows = sum(outputs.values())
-            audit.record(
-                ERASED, enrolments=enrolments, rows=rows, listed_in=(data / OPT_OUTS).resolve()
-            )
-    return Erasure(enrolments, data / OPT_OUTS, outputs, [*map(str, pages)], rebuilt)
+        facts = {"enrolments": enrolments, "rows": sum(removed.values())}
+        AuditLog(state).record(ERASED, **facts, listed_in=(data / OPT_OUTS).resolve())
+    return Erasure(enrolments, data / OPT_OUTS, removed, [*map(str, pages)], rebuilt)
 
 
 def _listed(path: Path) -> list[str]:
@@ -75,7 +72,6 @@ def _listed(path: Path) -> list[str]:
 
 def _rebuild_model(data: Path, state: Path) -> bool:
     """The local model was tuned on the learner without noise, so it is tuned afresh."""
-    from institution_node.examples.timeline import Timeline
     from institution_node.scoring.local_model import FEDERATED
     from institution_node.scoring.tuning import build_local_model
     from institution_node.training.device import prepare_device

@@ -8,7 +8,8 @@ from institution_node.oversight.guarantees import guarantees_of
 from institution_node.policy import LIMITS, Policy
 from institution_node.settings import load_settings
 from privacy.audit import SENT, AuditLog
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.ledger import Ledger, now
 
 

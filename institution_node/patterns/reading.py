@@ -14,7 +14,6 @@ from models.flpadpm import Flpadpm
 from presentation.failure import BadInput
 
 Floats = NDArray[np.float32]
-_CHUNK = 512
 
 
 @dataclass(frozen=True)
@@ -34,18 +33,14 @@ class Reader:
                 "They come from a run of flpadpm or flpadpm-paper. "
                 "institution_node paths needs no model."
             )
-        self._network, self._timeline = model.network.eval(), timeline
+        self._model, self._network, self._timeline = model, model.network, timeline
         self.slots: Ints = model.slots.table(timeline.logs.courses)[:, 0]
 
     @torch.no_grad()
     def read(self, sample: Sample) -> Reading:
         network, parts = self._network, []
-        for start in range(0, len(sample.labels), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            enrolments, cutoffs = sample.enrolments[rows], sample.cutoffs[rows]
-            slots = self.slots[self._timeline.course[enrolments]]
-            inputs = self._timeline.inputs(enrolments, cutoffs, slots)
+        for _, inputs in self._model.batches(self._timeline, sample.enrolments, sample.cutoffs):
             activity = network.encoder(inputs.windows)
-            attention = network.patterns.keys(activity, inputs.slots).softmax(1)
+            attention = network.patterns.attention(activity, inputs.slots)
             parts.append((inputs.windows, attention, network.patterns(activity, inputs.slots)))
         return Reading(*(torch.cat(column).numpy() for column in zip(*parts, strict=True)))

@@ -6,8 +6,10 @@ from institution_node.examples.labelled import Examples, Label
 from institution_node.examples.timeline import Timeline
 from institution_node.scoring.local_model import LocalModel
 from institution_node.scoring.tuning import federated_model, tune
+from institution_node.training.trainer import Trainer
 from models.assembly import build
 from models.catalogue import SCHEDULES
+from privacy.randomness import Randomness
 
 
 def trained_alone(
@@ -18,10 +20,6 @@ def trained_alone(
     examples = Examples(timeline, label, holdout.training)
     # Tuning fits a summary path outright, and rounds of SGD before it would only overfit.
     if not network.has_summary_path:
-        # Importing the trainer, and with it Opacus, takes seconds.
-        from institution_node.training.trainer import Trainer
-        from privacy.randomness import Randomness
-
         randomness, schedule = Randomness.for_simulation("alone"), SCHEDULES[name]
         trainer = Trainer(network, examples, slots, calibration=None, randomness=randomness)
         trainer.train_alone(schedule, rounds)

@@ -51,16 +51,26 @@ class LocalModel:
         return LocalModel(self.name, self.network, self.slots, self.label, self.held_out_adjustment)
 
     def risks(
-        self, timeline: Timeline, enrolments: Ints, cutoffs: Ints, *, as_new: bool = False
+        self,
+        timeline: Timeline,
+        enrolments: Ints,
+        cutoffs: Ints,
+        *,
+        as_new: bool = False,
+        windows: Tensor | None = None,
     ) -> NDArray[np.float64]:
-        """Probabilities of dropout. `as_new` treats each course as one of an unknown family."""
+        """Probabilities of dropout.
+
+        `as_new` treats each course as one of an unknown family, and `windows` take the place of
+        the enrolments' own.
+        """
         column = 2 if as_new else 0
-        weights = self.course_weights(timeline, column)
-        logits = [
-            self.adjusted(inputs, plain, weights[timeline.course[enrolments[rows]]])
-            for rows, inputs, plain in self.passes(timeline, enrolments, cutoffs, column)
-        ]
-        return torch.cat([torch.empty(0), *logits]).double().sigmoid().numpy()
+        weights, logits = self.course_weights(timeline, column), [torch.empty(0)]
+        for rows, own in self.batches(timeline, enrolments, cutoffs, column):
+            inputs = own if windows is None else own._replace(windows=windows[rows])
+            of_course = weights[timeline.course[enrolments[rows]]]
+            logits.append(self.adjusted(inputs, self.logits(inputs), of_course))
+        return torch.cat(logits).double().sigmoid().numpy()
 
     def course_weights(self, timeline: Timeline, column: int = 0) -> Tensor:
         """The adjustment's weights for each of the timeline's courses."""
@@ -72,19 +82,22 @@ class LocalModel:
     def adjusted(self, inputs: Inputs, logits: Tensor, weights: Tensor) -> Tensor:
         return logits + (self.terms(inputs, logits) * weights).sum(1)
 
-    def passes(
+    def batches(
         self, timeline: Timeline, enrolments: Ints, cutoffs: Ints, column: int = 0
-    ) -> Iterator[tuple[slice, Inputs, Tensor]]:
-        """The network's inputs and logits, a few examples at a time."""
-        table = self.slots.table(timeline.logs.courses)
+    ) -> Iterator[tuple[slice, Inputs]]:
+        """The network's inputs, a few examples at a time."""
+        courses, course = np.unique(timeline.course[enrolments], return_inverse=True)
+        slots = self.slots.table(timeline.logs.courses[courses])[course, column]
         self.network.eval()
         for start in range(0, len(enrolments), _CHUNK):
             rows = slice(start, start + _CHUNK)
-            slots = table[timeline.course[enrolments[rows]], column]
-            inputs = timeline.inputs(enrolments[rows], cutoffs[rows], slots)
-            with torch.no_grad():
-                logits = self.network(inputs.to(self.network.device)).cpu()
-            yield rows, inputs, logits
+            yield rows, timeline.inputs(enrolments[rows], cutoffs[rows], slots[rows])
+
+    @torch.no_grad()
+    def logits(self, inputs: Inputs) -> Tensor:
+        """The network's own, before the adjustment."""
+        logits: Tensor = self.network(inputs.to(self.network.device))
+        return logits.cpu()
 
     def terms(self, inputs: Inputs, logits: Tensor) -> Tensor:
         return terms(inputs, logits, behaviour=self.network.has_summary_path)

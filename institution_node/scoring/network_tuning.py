@@ -4,14 +4,17 @@ import copy
 from dataclasses import replace
 
 import numpy as np
-import torch
+from torch import Tensor
 
-from institution_node.examples.course_slots import sometimes_hidden
 from institution_node.examples.labelled import Examples
+from institution_node.examples.timeline import Timeline
 from institution_node.scoring.local_model import LocalModel
 from institution_node.scoring.metrics import Floats, mean_estimate
+from institution_node.training.trainer import Recipe, Trainer
+from models.dropout_model import DropoutModel, Inputs
+from privacy.randomness import Randomness
 
-_BATCH, _LEARNING_RATE = 256, 3e-3
+_RECIPE, _LEARNING_RATE = Recipe(batch=256), 3e-3
 _STEPS_PER_CHECK, _MAX_CHECKS, _PATIENCE = 30, 20, 2
 _MAX_VALIDATION_EXAMPLES = 3_000
 _WORTHWHILE = 5e-4  # the least fall in the validation loss that counts
@@ -27,28 +30,39 @@ def tune_network(model: LocalModel, training: Examples, validation: Examples) ->
         return surprise
 
     student = replace(model, network=copy.deepcopy(model.network))
-    network, table = student.network, student.slots.table(timeline.logs.courses)
-    weights = student.course_weights(timeline)
-    optimizer = torch.optim.Adam(network.parameters(), lr=_LEARNING_RATE, fused=True)
-    random = np.random.default_rng(0)
+    trainer = Trainer(
+        _Adjusted(student, timeline),
+        training,
+        student.slots,
+        calibration=None,
+        randomness=Randomness.for_simulation("tuning"),
+        recipe=_RECIPE,
+    )
     best, strikes = model, 0
     lowest = before = losses(model)
     for _ in range(_MAX_CHECKS):
-        network.train()
-        for numbers in random.integers(len(training), size=(_STEPS_PER_CHECK, _BATCH)):
-            batch = training.at(numbers)
-            courses = timeline.course[batch.enrolments]
-            slots = sometimes_hidden(table[courses], random.random(_BATCH))
-            inputs = timeline.inputs(batch.enrolments, batch.cutoffs, slots)
-            logits = network(inputs.to(network.device)).cpu()
-            optimizer.zero_grad()
-            torch.nn.functional.binary_cross_entropy_with_logits(
-                student.adjusted(inputs, logits, weights[courses]), torch.from_numpy(batch.labels)
-            ).backward()
-            optimizer.step()
+        trainer.train(steps=_STEPS_PER_CHECK, learning_rate=_LEARNING_RATE)
         if (now := losses(student)).mean() < lowest.mean() - _WORTHWHILE:
-            best, lowest, strikes = replace(student, network=copy.deepcopy(network)), now, 0
+            best, lowest, strikes = replace(student, network=copy.deepcopy(student.network)), now, 0
         elif (strikes := strikes + 1) == _PATIENCE:
             break
     gain = mean_estimate(before - lowest, timeline.learner[checked.enrolments])
     return best if gain.low > 0 else None
+
+
+class _Adjusted(DropoutModel):
+    """A network under its adjustment. A course that is hidden from one is hidden from both."""
+
+    def __init__(self, model: LocalModel, timeline: Timeline) -> None:
+        super().__init__()
+        self.network, self._adjusted = model.network, model.adjusted
+        by_course = [model.course_weights(timeline, column) for column in range(3)]
+        by_slot = by_course[0].new_zeros(model.slots.count, by_course[0].shape[1])
+        for slots, weights in zip(
+            model.slots.table(timeline.logs.courses).T, by_course, strict=True
+        ):
+            by_slot[slots] = weights
+        self._weights = by_slot.to(model.network.device)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        return self._adjusted(inputs, self.network(inputs), self._weights[inputs.slots])

@@ -106,8 +106,10 @@ class _Fitter:
         self._prior = prior
         self._last: Adjustment | None = None
 
-        passes = model.passes(timeline, sample.enrolments, sample.cutoffs)
-        terms, logits = zip(*((model.terms(x, z), z) for _, x, z in passes), strict=True)
+        terms, logits = [], []
+        for _, inputs in model.batches(timeline, sample.enrolments, sample.cutoffs):
+            logits.append(model.logits(inputs))
+            terms.append(model.terms(inputs, logits[-1]))
         self._evidence = Evidence(
             torch.cat(terms),
             torch.cat(logits),

@@ -77,6 +77,8 @@ def admit(
 
 def readmit(ledger: Ledger, policy: Policy, stored: RunRecord, offered: RunRecord) -> None:
     """Raise `Refusal` unless a run in the ledger may go on as it began."""
+    if stored.finished:
+        raise Refusal(f"This node has finished run {stored.id}.")
     if stored.plan != offered.plan:
         raise Refusal(f"The plan of run {stored.id} has changed since this node joined it.")
     # A later run's learners were chosen on what the earlier ones had spent by then.

@@ -1,6 +1,8 @@
-"""The one trainer: any model, with or without noise, in a node or in a simulation."""
+"""The one trainer: any model, with or without noise, in a run, in tuning or in a simulation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,10 +12,9 @@ from institution_node.examples.course_slots import CourseSlots, sometimes_hidden
 from institution_node.examples.labelled import Examples
 from models.catalogue import Schedule
 from models.dropout_model import DropoutModel, Inputs
-from privacy.dp_sgd import CLIPPING_NORM, NoisyOptimizer, sample_rate
 from privacy.mechanism import Calibration
-from privacy.per_example import clip_and_sum, pass_size
 from privacy.randomness import Randomness
+from privacy.sampling import CLIPPING_NORM, sample_rate
 
 MOMENTUM = 0.9
 # A node with this ratio of signal to noise takes steps of half the plan's size. The mean of the
@@ -25,7 +26,7 @@ _STATE = {"momentum": "momentum_buffer"} | {key: key for key in ("step", "exp_av
 
 @dataclass(frozen=True)
 class Recipe:
-    """What an experiment sets in place of a node's own choices. It trains with Adam."""
+    """What tuning or an experiment sets in place of a run's choices. It trains with Adam."""
 
     batch: int
     weight_decay: float = 0.0
@@ -47,7 +48,6 @@ class Trainer:
         self.model, self.examples, self._randomness = model, examples, randomness
         self.slots = slots
         self._slot_table = slots.table(examples.timeline.logs.courses)
-        self._pass_size = pass_size(calibration.expected_batch) if calibration else None
         groups = [{"params": group, "multiple": rate} for rate, group in model.rate_groups()]
         self._optimizer: torch.optim.Optimizer
         if recipe or model.trains_with_adam:
@@ -59,7 +59,14 @@ class Trainer:
             learners = examples.learners
             self._sample_rate = recipe.batch / max(learners, 1) if recipe else sample_rate(learners)
             self._damping = 1.0
+            self._find_gradient: Callable[[Inputs, torch.Tensor], object] = self._mean_gradient
         else:
+            # These import Opacus, which takes seconds.
+            from privacy.optimizer import NoisyOptimizer
+            from privacy.per_example import clip_and_sum, pass_size
+
+            size = pass_size(calibration.expected_batch)
+            self._find_gradient = partial(clip_and_sum, model, bound=CLIPPING_NORM, size=size)
             self._sample_rate = calibration.training.sample_rate
             self._damping = 1 / (1 + _HALF_STEP_SIGNAL / calibration.signal_to_noise)
             self._optimizer = NoisyOptimizer(
@@ -83,14 +90,14 @@ class Trainer:
         for group in self._optimizer.param_groups:
             group["lr"] = learning_rate * group["multiple"] * self._damping
         for _ in range(steps):
-            inputs, labels = self.draw_batch()
             self._optimizer.zero_grad(set_to_none=True)
-            if self._pass_size:
-                clip_and_sum(self.model, inputs, labels, bound=CLIPPING_NORM, size=self._pass_size)
-            elif len(labels):
-                self.model.losses(inputs, labels).mean().backward()
-                torch.nn.utils.clip_grad_norm_(self.model.parameters(), CLIPPING_NORM)
+            self._find_gradient(*self.draw_batch())
             self._optimizer.step()
+
+    def _mean_gradient(self, inputs: Inputs, labels: torch.Tensor) -> None:
+        if len(labels):
+            self.model.losses(inputs, labels).mean().backward()
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), CLIPPING_NORM)
 
     def draw_batch(self) -> tuple[Inputs, torch.Tensor]:
         """At most one example of each learner, so that clipping an example bounds a learner."""

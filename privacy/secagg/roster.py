@@ -7,7 +7,7 @@ from typing import Self
 from cryptography.exceptions import InvalidSignature
 
 from flpadpm_proto.secagg_pb2 import Confirmation, SignedKeys
-from privacy.identity import Certificate, Role
+from privacy.certificate import Certificate, Role
 from privacy.secagg.context import RoundContext, digest
 from privacy.secagg.faults import Reason, RoundAborted
 

@@ -15,7 +15,8 @@ from coordinator.settings import Settings, Waits
 from flpadpm.processes import free_address
 from flpadpm_proto.federation_pb2 import Declaration, Guarantee
 from institution_node.client import take_part
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.membership import Membership
 
 PATIENCE = 30

@@ -11,7 +11,8 @@ from institution_node import dialling
 from institution_node.client import take_part
 from presentation.failure import Failure
 from privacy import tls
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.membership import Membership
 from tests.coordinator.certificates import issued_by
 from tests.coordinator.federation import PATIENCE, Light, eventually

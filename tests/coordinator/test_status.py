@@ -16,7 +16,8 @@ from coordinator.enrolment import initialise
 from coordinator.store import AttemptRecord, Standing, Status, StoredRun, open_store
 from flpadpm_proto.federation_pb2 import LABEL_OUTCOME, Declaration, Plan
 from presentation.failure import BadInput, Failure
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from tests.commands import invoke, invoke_json, run
 from tests.coordinator.federation import INITIAL, PATIENCE, Light, vanish_in
 

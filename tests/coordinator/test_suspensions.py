@@ -7,7 +7,8 @@ from coordinator import suspensions
 from coordinator.store import AttemptRecord, open_store
 from coordinator.suspensions import Suspensions, hold_after_restart, pause_after
 from institution_node import conversation
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.secagg import Contributor
 from tests.coordinator.federation import PATIENCE, START, Light, eventually
 

@@ -7,7 +7,7 @@ import pytest
 
 from flpadpm.cli import app
 from flpadpm.demo import run_demo
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.synthetic import synthetic_logs
 from institution_node.advice.page_data import learners_in
 from institution_node.logs.folder import load_logs

@@ -6,7 +6,7 @@ import pytest
 
 import flpadpm
 from flpadpm.cli import app
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.synthetic import synthetic_logs
 from tests.commands import invoke_json
 

@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from flpadpm.institutions import split, write_folder
+from flpadpm.folders import write_folder
+from flpadpm.institutions import split
 from flpadpm.synthetic import synthetic_logs
-from institution_node.check import daily_counts
 from institution_node.examples.labelled import Examples, Label
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
@@ -34,8 +34,8 @@ def test_synthetic_learners_are_mostly_absent_fade_and_are_as_hard_to_predict_as
 def test_institutions_share_out_every_event_and_survive_being_written(logs, institutions, tmp_path):
     parts = split(logs, institutions, seed=1)
     assert len(parts) == (institutions or 3)
-    together = pl.concat(map(daily_counts, parts))
-    assert_frame_equal(together, daily_counts(logs), check_row_order=False)
+    together = pl.concat(part.daily_counts() for part in parts)
+    assert_frame_equal(together, logs.daily_counts(), check_row_order=False)
     write_folder(parts[0], tmp_path / "one")
     read = load_logs(tmp_path / "one")
     assert_frame_equal(read.counts, parts[0].counts)

@@ -105,11 +105,13 @@ def test_an_approval_does_not_cover_a_costlier_policy(approvals, weaker):
     approvals.claim(run_of("two"), Policy(epsilon=1))
 
 
-def test_the_first_format_and_its_digest_stay_valid_and_damage_approves_nothing(approvals):
+def test_the_first_format_and_its_digest_stay_valid_and_damage_approves_nothing(
+    approvals, tmp_path
+):
     limits = {"epsilon": 3.0, "delta": 1e-6, "lifetime_epsilon": 8.0}
     decision = {"digest": DIGEST, "plan": {}, "requests": ["a"], "approved": True, "limits": limits}
     stored = json.dumps({"version": 1, "decisions": [decision | {"run": None}]})
-    approvals.path.write_text(stored)
+    (tmp_path / "approvals.json").write_text(stored)
     assert plan_digest(PLAN) == DIGEST
     approvals.claim(run_of("one"), Policy())
     for content, fault in (
@@ -117,6 +119,6 @@ def test_the_first_format_and_its_digest_stay_valid_and_damage_approves_nothing(
         ("[]", "damaged"),
         ('{"version": 2}', "later"),
     ):
-        approvals.path.write_text(content)
+        (tmp_path / "approvals.json").write_text(content)
         with pytest.raises(Failure, match=fault):
             approvals.claim(run_of("one"), Policy())

@@ -6,13 +6,13 @@ import signal
 
 import pytest
 
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.synthetic import synthetic_logs
 from flpadpm_proto.federation_pb2 import Final, ToNode
 from institution_node.cli import app
 from institution_node.data_watch import stamps
+from institution_node.enrolment import initialise
 from institution_node.node import Node
-from institution_node.state import initialise
 from presentation.failure import BadInput, Failure
 from privacy.audit import AuditLog
 from privacy.ledger import Ledger

@@ -1,10 +1,8 @@
 import json
 
 import polars as pl
-import pytest
 
 from institution_node.check import show, summarise
-from presentation.failure import BadInput
 from presentation.frames import write_frame
 from tests.institution_node.logs.folders import ACTIVITY, load
 
@@ -37,7 +35,3 @@ def test_written_text_stays_text_in_a_spreadsheet(tmp_path):
     assert (tmp_path / "out.csv").read_text() == "learner,change\n'=1+1,-1\n'@a,2\na-b,3\n"
     write_frame(frame, tmp_path / "out.parquet")
     assert pl.read_parquet(tmp_path / "out.parquet").equals(frame)
-    with pytest.raises(BadInput, match=r"\.csv or \.parquet"):
-        write_frame(frame, tmp_path / "out.xlsx")
-    with pytest.raises(BadInput, match="cannot be written"):
-        write_frame(frame, tmp_path / "out.csv" / "inside.csv")

@@ -11,11 +11,13 @@ import pytest
 from flpadpm_proto import federation_pb2_grpc
 from flpadpm_proto.federation_pb2 import Final, Notice, Plan, Round, Run, ToNode
 from institution_node import client, dialling
-from institution_node.client import await_run, take_part
+from institution_node.client import take_part
+from institution_node.dialling import await_run
 from institution_node.policy import Refusal
 from presentation.failure import BadInput, Failure
 from privacy import tls
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.membership import Membership
 from privacy.secagg import Reason
 from tests.coordinator.certificates import issued_by

@@ -4,11 +4,11 @@ from html.parser import HTMLParser
 import pytest
 
 from institution_node.cli import app
+from institution_node.enrolment import open_state
 from institution_node.examples.course_slots import CourseSlots
 from institution_node.examples.labelled import Label
 from institution_node.logs.folder import load_logs
 from institution_node.scoring.local_model import FILE, LocalModel
-from institution_node.state import open_state
 from models.assembly import build
 from presentation.failure import BadInput
 from tests.commands import invoke, invoke_json

@@ -10,9 +10,11 @@ from typer.testing import CliRunner
 from flpadpm.processes import free_address
 from institution_node import doctor
 from institution_node.cli import app
-from institution_node.state import initialise, note_served
+from institution_node.enrolment import initialise
+from institution_node.state import note_served
 from presentation.failure import Failure
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.state_folder import locked
 from tests.commands import invoke
 from tests.coordinator.conftest import federation  # noqa: F401

@@ -6,7 +6,7 @@ import torch
 
 from coordinator.launch import coordinate
 from coordinator.settings import Settings
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.processes import free_address
 from flpadpm.synthetic import synthetic_logs
 from flpadpm_proto import federation_pb2
@@ -45,8 +45,8 @@ def test_a_folder_that_cannot_be_read_stops_the_command(tmp_path, files, message
         ({}, ["--epsilon", 0], "ε cannot be 0"),
         ({}, ["--epsilon", 20], "does not cover one run"),
         ({}, ["--epsilon", 1, "--no-dp"], "not both"),
-        ({}, ["--device", "gpu"], "no device 'gpu'"),
-        ({}, ["--device", "cuda:99"], "finds no device"),
+        ({}, ["--score-only", "--device", "gpu"], "no device 'gpu'"),
+        ({}, ["--score-only", "--device", "cuda:99"], "finds no device"),
         ({}, ["--coordinator", "far.invalid:1"], "--federation"),
         ({}, ["--federation", "members"], "institution_node init"),
     ],

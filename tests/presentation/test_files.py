@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from presentation.files import replacing, write_text
+from presentation.failure import BadInput
+from presentation.files import TABLE, check_output, replacing, write_text
 from tests.disks import fill_disk
 
 WRITER = """
@@ -42,3 +43,19 @@ def test_a_full_disk_names_the_file_and_leaves_the_old_one(tmp_path):
         write_text("longer", path)
     assert (raised.value.filename, path.read_text()) == (str(path), "old")
     assert [*tmp_path.iterdir()] == [path]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("list.xlsx", r"must end in \.csv or \.parquet"),
+        ("folder.csv", "it is a folder"),
+        ("file/new/list.csv", "file is not a folder"),
+    ],
+)
+def test_a_place_that_cannot_be_written_is_refused_beforehand(tmp_path, name, cause):
+    (tmp_path / "folder.csv").mkdir()
+    (tmp_path / "file").touch()
+    check_output(tmp_path / "new" / "LIST.CSV", *TABLE)
+    with pytest.raises(BadInput, match=cause):
+        check_output(tmp_path / name, *TABLE)

@@ -1,4 +1,5 @@
 import pytest
+from opacus.accountants import PRVAccountant
 from opacus.accountants.analysis.rdp import get_privacy_spent
 
 from privacy import dp_sgd, lifetime
@@ -42,3 +43,18 @@ def test_the_count_is_noised_and_floored():
     deviation = (sum((count - 1000) ** 2 for count in counts) / len(counts)) ** 0.5
     assert deviation == pytest.approx(dp_sgd.counting(3).noise_multiplier, rel=0.1)
     assert dp_sgd.noised_count(0, 3, randomness) == 50
+
+
+def test_a_run_far_below_its_epsilon_is_accounted_for_on_a_bounded_grid(monkeypatch):
+    """With a million learners the Rényi reserve sets the noise, and the true ε is tiny."""
+    errors, exact = [], PRVAccountant.get_epsilon
+
+    def noting(self, delta, *, eps_error):
+        errors.append(eps_error)
+        return exact(self, delta, eps_error=eps_error)
+
+    monkeypatch.setattr(PRVAccountant, "get_epsilon", noting)
+    run = dp_sgd.calibrate_run(10**6, steps=1100, epsilon=0.1, delta=1e-3, order=31.5)
+    assert errors == [0.002]
+    assert epsilon_of((run.count, run.training), delta=1e-3, about=0.1) < 0.01
+    assert min(errors) > 3e-4

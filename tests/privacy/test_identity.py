@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from presentation.failure import BadInput, Failure
-from privacy.identity import COORDINATOR_SAN, BadCertificate, Certificate, Identity, Role
+from privacy.certificate import COORDINATOR_SAN, BadCertificate, Certificate, Role
+from privacy.identity import Identity
 from tests.privacy.certificates import private_key, variant
 
 MEMBER = Identity.generate("north", Role.MEMBER)

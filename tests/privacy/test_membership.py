@@ -5,7 +5,8 @@ from cryptography import x509
 
 from presentation.failure import Failure
 from privacy import membership
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.membership import Membership, default_folder
 from tests.privacy.certificates import variant
 

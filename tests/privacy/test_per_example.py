@@ -4,7 +4,7 @@ from opacus import GradSampleModule
 from opacus.optimizers import DPOptimizer
 
 from models.assembly import build
-from models.catalogue import PARAMETER_BOUND
+from models.catalogue import PARAMETER_BOUND, SCHEDULES
 from models.dropout_model import Inputs
 from privacy import per_example
 from privacy.per_example import clip_and_sum
@@ -102,11 +102,12 @@ def test_one_more_example_changes_no_other_even_with_every_relu_on_its_edge(seed
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("size", [32, 96, 288])
-@pytest.mark.parametrize("name", ["flpadpm-paper", "mfcn-vib", "dpm-mts"])
+@pytest.mark.parametrize("name", SCHEDULES)
 def test_an_examples_gradient_is_the_same_to_the_bit_wherever_it_stands(name, size, device):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no GPU")
     model, (inputs, labels) = build(name, course_slots=4, seed=0), random_batch(size + 9)
+    model.decision.output.weight.data.normal_()  # It may start at zero, and hide the layers below.
     inputs = inputs._replace(noise=torch.randn(size + 9, model.noise_width))
     # From no active day to all, so that the rows of days fill any number of tiles.
     inputs.windows[::3] = torch.rand_like(inputs.windows[::3])

@@ -12,15 +12,16 @@ from coordinator.settings import Settings, Waits
 from flpadpm.processes import free_address
 from institution_node.cli import app as node
 from institution_node.client import take_part
+from institution_node.enrolment import checked_ledger
 from institution_node.examples.holdout import hash_ids
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
 from institution_node.node import Node
 from institution_node.policy import Policy
 from institution_node.scoring.local_model import FEDERATED, FILE, LocalModel
-from institution_node.state import checked_ledger
 from privacy.audit import AuditLog
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.membership import Membership
 from tests.commands import PATIENCE, invoke_json
 from tests.coordinator.federation import Light, in_thread

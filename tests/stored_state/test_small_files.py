@@ -1,10 +1,11 @@
 """Version 1 of the node's small JSON files, as it was first written, must always open."""
 
 import json
+import os
 
 from flpadpm_proto.federation_pb2 import Plan, Run
-from institution_node.advice.series import supersede
 from institution_node.approvals import Approvals
+from institution_node.outputs import note_outputs, outputs
 from institution_node.policy import Policy
 
 APPROVALS = """{
@@ -42,9 +43,11 @@ def test_an_approval_still_admits_its_plan(tmp_path):
     assert [(one.run, one.requests) for one in approvals.decisions()] == [("one", ["first"])]
 
 
-def test_a_series_still_names_its_earlier_lists(tmp_path):
+def test_the_outputs_still_name_their_files_and_each_series(tmp_path):
     (earlier := tmp_path / "list-ames.csv").touch()
-    stored = {"version": 1, "files": {"tutor list.csv": [str(earlier)]}}
-    (tmp_path / "series.json").write_text(json.dumps(stored))
-    supersede(tmp_path, "tutor list.csv", [])
+    stored = {"version": 1, "files": [str(earlier)], "series": {"tutor list.csv": [str(earlier)]}}
+    (tmp_path / "outputs.json").write_text(json.dumps(stored))
+    later = tmp_path / os.fsdecode(b"list-b\xe9a.csv")  # a name that is not UTF-8
+    note_outputs(tmp_path, [later], series="tutor list.csv")
+    assert outputs(tmp_path) == [earlier, later]
     assert not earlier.exists()

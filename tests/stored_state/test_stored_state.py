@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from institution_node.enrolment import checked_ledger
 from institution_node.scoring.local_model import FILE, LocalModel
-from institution_node.state import checked_ledger
 from privacy.audit import AuditLog
 from tests.stored_state.consortium import UNFINISHED, hold_run, observe, participants
 

@@ -9,11 +9,12 @@ from datetime import timedelta
 from pathlib import Path
 
 from coordinator.enrolment import initialise
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.synthetic import synthetic_logs
-from institution_node.state import open_state
+from institution_node.enrolment import open_state
 from presentation.failure import Failure
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.membership import Membership
 from tests.coordinator.federation import Vanished
 from tests.stored_state.consortium import (

@@ -1,4 +1,4 @@
-"""One module for each layout. Its `read` is a `Reader`, listed in `folder.READERS`."""
+"""One module for each layout. Its `read` is a `Reader`, listed in `READERS`."""
 
 from institution_node.logs.readers import (
     canvas,

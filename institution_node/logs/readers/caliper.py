@@ -7,10 +7,17 @@ import polars as pl
 
 from institution_node.logs import addresses
 from institution_node.logs.json_log import LINE, SEARCH_RESULTS, JsonLog, Shape
-from institution_node.logs.readers.dumps import Repeats
+from institution_node.logs.readers.left_out import (
+    AUTOMATIC,
+    BORROWED,
+    NO_COURSE,
+    REPEAT,
+    Repeats,
+    because,
+)
 from institution_node.logs.readers.open_edx import COURSE_KEY
+from institution_node.logs.readers.rules import Rules, batch
 from institution_node.logs.reading import Reading
-from institution_node.logs.rules import AUTOMATIC, NO_COURSE, REPEAT, Rules, batch, because
 from institution_node.logs.source import Source
 from institution_node.settings import Settings
 
@@ -141,7 +148,7 @@ def _fields(rows: pl.DataFrame, parents: Mapping[str, str]) -> pl.DataFrame:
         not_theirs=pl.when(~enrolment.fill_null(False)).then(
             pl.coalesce(
                 because(is_software, AUTOMATIC),
-                because(borrowed, "logged in as someone else"),
+                because(borrowed, BORROWED),
                 because(course.str.contains(":canvas:(account|group|user):"), NO_COURSE),
             )
         ),

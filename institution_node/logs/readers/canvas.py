@@ -9,6 +9,7 @@ import polars as pl
 from institution_node.logs.actions import IGNORED, vocabulary
 from institution_node.logs.cells import folded_text
 from institution_node.logs.readers import canvas_tables, dumps
+from institution_node.logs.readers.left_out import BORROWED, NO_COURSE, Repeats, first_of
 from institution_node.logs.reading import Reading
 from institution_node.logs.source import Source, folded
 from institution_node.settings import Settings
@@ -95,7 +96,7 @@ def _events(source: Source, members: pl.DataFrame, settings: Settings) -> Iterat
     table = dumps.table(source, _COLUMNS)
     # JSON has no key for a null, and a file may open with requests that have no user or course.
     table.require(*(_NEEDED if table.header.row else ("timestamp", "web_application_controller")))
-    types, repeats = vocabulary(ACTIONS, settings), dumps.Repeats()
+    types, repeats = vocabulary(ACTIONS, settings), Repeats()
     controller = pl.col("web_application_controller")
     request = {
         "controller": controller,
@@ -110,8 +111,8 @@ def _events(source: Source, members: pl.DataFrame, settings: Settings) -> Iterat
     left_out = {
         "deleted": pl.col("meta.action") == "D",
         "no user": pl.col("user_id").is_null(),
-        "outside any course": pl.col("course_id").is_null(),
-        "logged in as someone else": pl.col("real_user_id") != pl.col("user_id"),
+        NO_COURSE: pl.col("course_id").is_null(),
+        BORROWED: pl.col("real_user_id") != pl.col("user_id"),
         "a failed request": pl.col("http_status").str.contains(r"^[45]\d\d$"),
         "not enrolled in the course": pl.col("student").is_null(),
         "staff": ~pl.col("student"),
@@ -131,10 +132,8 @@ def _events(source: Source, members: pl.DataFrame, settings: Settings) -> Iterat
                 "action",
                 learner="user_id",
                 course="course_id",
-                fault=pl.col("fault").fill_null(
-                    dumps.first_of({"a time that cannot be read": broken})
-                ),
-                left_out=dumps.first_of(left_out),
+                fault=pl.col("fault").fill_null(first_of({"a time that cannot be read": broken})),
+                left_out=first_of(left_out),
             )
         )
         # One click makes many requests, and the cap takes care of repeated ids too.
@@ -143,7 +142,7 @@ def _events(source: Source, members: pl.DataFrame, settings: Settings) -> Iterat
             repeats.among(kept.select("learner", "course", "time", "action"))
         )
         reason = {"another request in the same minute": pl.col("row").is_in(capped.implode())}
-        yield rows.with_columns(pl.col("left_out").fill_null(dumps.first_of(reason)))
+        yield rows.with_columns(pl.col("left_out").fill_null(first_of(reason)))
 
 
 def _actions(requests: pl.DataFrame, types: dict[str, str], settings: Settings) -> pl.DataFrame:

@@ -7,6 +7,7 @@ import polars as pl
 
 from institution_node.logs.lists import refuse, refuse_faults
 from institution_node.logs.readers import dumps
+from institution_node.logs.readers.left_out import first_of
 from institution_node.logs.reading import Kind, Reading
 from institution_node.logs.source import Source
 from institution_node.settings import Settings
@@ -43,7 +44,7 @@ def latest(sources: Sequence[Source], table: str, settings: Settings) -> pl.Data
         "deleted": pl.col("meta.action") == "D",
     }
     rows = pl.concat(parts).sort(pl.coalesce("meta.ts", "updated_at"), maintain_order=True)
-    return rows.with_columns(reason=dumps.first_of(reasons))
+    return rows.with_columns(reason=first_of(reasons))
 
 
 def roster(enrolments: pl.DataFrame, sections: pl.DataFrame) -> pl.DataFrame:
@@ -102,4 +103,4 @@ def readings(
 
 
 def _without(rows: pl.DataFrame, reason: str, test: pl.Expr) -> pl.DataFrame:
-    return rows.with_columns(_REASON.fill_null(dumps.first_of({reason: test})))
+    return rows.with_columns(_REASON.fill_null(first_of({reason: test})))

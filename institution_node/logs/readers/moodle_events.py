@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from institution_node.logs.readers.dumps import first_of
+from institution_node.logs.readers.left_out import BORROWED, NO_COURSE, REPEAT, first_of
 from institution_node.logs.source import folded
 from institution_node.settings import Settings
 
@@ -107,13 +107,13 @@ def judged(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     about_another = action.is_in(["enrolled", "withdrawn", ROLE]).fill_null(False)
     learner = pl.when(about_another).then("affected").otherwise(actor)
     left_out = {
-        "a repeat of an earlier row": pl.col("repeated"),
-        "outside any course": course.is_null() | course.is_in(["0", FRONT_PAGE]),
+        REPEAT: pl.col("repeated"),
+        NO_COURSE: course.is_null() | course.is_in(["0", FRONT_PAGE]),
         "no user": learner.is_null() | learner.str.contains(r"^(0|-\d+)$"),
         "a guest": learner == _GUEST,
         "another role": (action == ROLE) & role.is_null(),
         "done by the system": ~about_another & pl.col("origin").is_in(["cli", "restore"]),
-        "logged in as someone else": ~about_another & pl.col("borrowed"),
+        BORROWED: ~about_another & pl.col("borrowed"),
         "anonymous": ~about_another & pl.col("anonymous"),
         PASSIVE: action == PASSIVE,
         ECHO: action == ECHO,

@@ -11,6 +11,7 @@ from institution_node.logs.cells import folded_text
 from institution_node.logs.lists import refuse_faults
 from institution_node.logs.numbering import EachDistinct
 from institution_node.logs.readers import dumps, moodle_report
+from institution_node.logs.readers.left_out import Repeats, first_of
 from institution_node.logs.readers.moodle_events import ACTIONS, FRONT_PAGE, RULES, judged
 from institution_node.logs.reading import Reading
 from institution_node.logs.source import Header, Source, Table, folded
@@ -63,7 +64,7 @@ def _headless(source: Source) -> Table | None:
 
 def _events(table: Table, settings: Settings, like_reports: bool) -> Iterator[pl.DataFrame]:
     """`like_reports` keeps only what a Logs report knows, so that an event in both counts once."""
-    actions, repeats = EachDistinct(partial(_actions, settings)), dumps.Repeats()
+    actions, repeats = EachDistinct(partial(_actions, settings)), Repeats()
     for rows in dumps.batches(table, _COLUMNS):
         time = dumps.utc(rows["timecreated"], table.source.place, settings)
         module = pl.when(pl.col("action").str.starts_with("mod_")).then("contextinstanceid")
@@ -72,7 +73,7 @@ def _events(table: Table, settings: Settings, like_reports: bool) -> Iterator[pl
         rows = rows.with_columns(action=actions(rows["eventname"])).with_columns(
             # A row that is cut short must count as broken, and not as outside any course.
             fault=pl.col("fault").fill_null(
-                dumps.first_of({"a time that cannot be read": pl.lit(time.is_null())})
+                first_of({"a time that cannot be read": pl.lit(time.is_null())})
             ),
             time=time.dt.truncate("1m") if like_reports else time,
             detail=module if like_reports else "id",
@@ -100,7 +101,7 @@ def _actions(settings: Settings, events: pl.Series) -> pl.Series:
         .select(
             pl.coalesce(
                 pl.when(chosen).then(event),
-                dumps.first_of({r.meaning: name.str.contains(f"^(?:{r.name})$") for r in RULES}),
+                first_of({r.meaning: name.str.contains(f"^(?:{r.name})$") for r in RULES}),
                 name.str.extract(r"^(mod_\w+)\."),
                 pl.when(event.str.contains(_EVENT)).then(pl.lit("core")),
             )

@@ -10,6 +10,7 @@ import polars as pl
 from institution_node.logs import cells
 from institution_node.logs.lists import refuse_faults
 from institution_node.logs.readers import dumps
+from institution_node.logs.readers.left_out import first_of
 from institution_node.logs.readers.moodle_events import ACTIONS, FRONT_PAGE, RULES, judged
 from institution_node.logs.reading import Reading
 from institution_node.logs.source import Header, Source, Table, folded
@@ -110,7 +111,7 @@ def _events(table: Table, courses: dict[str, str], settings: Settings) -> Iterat
     only_course, names = _survey(table, bool(courses))
     clock = Clock(place, settings, lambda: (rows["time"] for rows in _rows(table)))
     module = text.str.extract(_MODULE).str.to_lowercase().replace(_MODULE_NAMES)
-    meaning = dumps.first_of(
+    meaning = first_of(
         {rule.meaning: text.str.contains(f"{_ACTOR}(?:{rule.description})") for rule in RULES}
     )
     facts = {
@@ -143,7 +144,7 @@ def _events(table: Table, courses: dict[str, str], settings: Settings) -> Iterat
             "a time that cannot be read": pl.lit(time.is_null()),
         }
         rows = rows.with_columns(
-            fault=pl.col("fault").fill_null(dumps.first_of(broken)),
+            fault=pl.col("fault").fill_null(first_of(broken)),
             borrowed=name.str.contains(_AS)
             | (
                 (name != own_name) & (name.str.starts_with(own_name) | name.str.ends_with(own_name))

@@ -1,6 +1,6 @@
 import pytest
 
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.synthetic import synthetic_logs
 
 

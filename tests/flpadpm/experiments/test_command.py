@@ -7,7 +7,7 @@ from distributed import Client, LocalCluster
 
 from flpadpm.cli import app
 from flpadpm.experiments.federated import BASELINES
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.synthetic import synthetic_logs
 from presentation.failure import BadInput
 from tests.commands import invoke, invoke_json, run

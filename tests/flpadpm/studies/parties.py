@@ -5,9 +5,9 @@ from dataclasses import replace
 import polars as pl
 
 from flpadpm.cli import app
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.synthetic import synthetic_logs
-from institution_node.state import initialise
+from institution_node.enrolment import initialise
 from tests.commands import invoke, invoke_json
 
 PRIVATE = "pupil-"  # begins every learner's id at a member

@@ -37,8 +37,9 @@ class Rule:
     def held_out(self):
         return self
 
-    def risks(self, timeline, enrolments, cutoffs):
-        windows = timeline.inputs(enrolments, cutoffs, np.zeros_like(enrolments)).windows
+    def risks(self, timeline, enrolments, cutoffs, windows=None):
+        if windows is None:
+            windows = timeline.inputs(enrolments, cutoffs, np.zeros_like(enrolments)).windows
         return self._logits(windows).double().sigmoid().numpy()
 
 

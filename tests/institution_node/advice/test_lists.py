@@ -11,6 +11,7 @@ from institution_node.advice import reasons
 from institution_node.advice.cohort import Cohort
 from institution_node.advice.page_data import learners_in
 from institution_node.advice.track_record import TrackRecord, track_record
+from institution_node.enrolment import open_state
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
 from institution_node.oversight.erasure import erase
@@ -209,7 +210,7 @@ def test_a_list_saved_in_the_data_folder_is_not_read_as_activity(college, tmp_pa
 
 def test_erasure_reaches_every_page_and_every_tutors_file(college, tmp_path):
     data, state = shutil.copytree(college, tmp_path / "data"), tmp_path / "state"
-    state.mkdir()
+    open_state(state, "college")
     for name in "list.html", "list.csv":
         predict(data, state / name)
         predict(data, state / name, by="tutor")

@@ -2,7 +2,6 @@
 
 import pytest
 
-from institution_node.check import daily_counts
 from institution_node.logs.folder import load_logs
 from presentation.failure import BadInput
 
@@ -31,7 +30,7 @@ def rows(frame):
 
 
 def counts(logs):
-    return rows(daily_counts(logs))
+    return rows(logs.daily_counts())
 
 
 def report(logs, name):

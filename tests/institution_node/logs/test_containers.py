@@ -50,6 +50,9 @@ SAVED = {
     "two columns.csv": CLEAN.replace("time", "date,time").replace(" ", ","),
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "lines.jsonl": saved(FRAME.write_ndjson),
+    "nested.jsonl": saved(
+        FRAME.with_columns(learner=pl.struct(id="learner", active=True)).write_ndjson
+    ),
     "[typed].parquet": saved(FRAME.write_parquet),
     "packed.parquet.gz": gzip.compress(saved(FRAME.write_parquet)),
     "book.xlsx": workbook(

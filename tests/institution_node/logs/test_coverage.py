@@ -97,3 +97,8 @@ def test_a_last_day_that_is_cut_short_is_a_gap_unless_the_owner_vouches_for_it(t
     log = HEADER + activity(range(20)) + activity([20], 5)
     assert rows(load(tmp_path, {"a.csv": log}).gaps) == [(day(20), day(20), None)]
     assert load(tmp_path, {"institution.toml": f"last_day = {day(20)}"}).gaps.is_empty()
+
+
+def test_a_quiet_last_day_in_a_fading_course_is_no_gap(tmp_path):
+    fading = "".join(activity([d], round(200 * 0.88**d)) for d in range(21))
+    assert load(tmp_path, {"a.csv": HEADER + fading}).gaps.is_empty()

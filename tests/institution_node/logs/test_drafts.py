@@ -3,7 +3,9 @@ from datetime import date, timedelta
 
 import pytest
 
-from institution_node.check import show, summarise, write_drafts
+from flpadpm.synthetic import synthetic_logs
+from institution_node.check import show, summarise
+from institution_node.logs.drafts import draft_tables, write_drafts
 from presentation.failure import BadInput
 from tests.institution_node.logs.folders import HEADER, load, rows
 
@@ -48,3 +50,7 @@ def test_drafts_find_the_runs_and_the_lull_and_count_only_once_confirmed(tmp_pat
     confirmed = load(tmp_path, {})
     assert confirmed.enrolments["course"].value_counts()["count"].to_list() == [60, 60, 60]
     assert write_drafts(confirmed, tmp_path) == []
+
+
+def test_courses_that_fade_until_the_next_term_suggest_no_break():
+    assert not [seed for seed in range(6) if draft_tables(synthetic_logs(600, seed=seed))]

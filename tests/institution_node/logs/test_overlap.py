@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from institution_node.check import daily_counts
 from institution_node.logs import keys, overlap, text
 from presentation.frames import write_frame
 from tests.institution_node.logs.folders import HEADER, counts, load, report
@@ -56,7 +55,7 @@ def test_a_later_export_of_daily_totals_replaces_an_earlier_one(tmp_path):
 
 def test_our_own_counts_are_not_counted_again_even_under_other_settings(tmp_path):
     log = HEADER + "".join(f"=ann,C,2024-03-{day} 23:00:00Z,film\n" for day in (10, 11, 12, 20))
-    write_frame(daily_counts(load(tmp_path, {"log.csv": log})), tmp_path / "counts.csv")
+    write_frame(load(tmp_path, {"log.csv": log}).daily_counts(), tmp_path / "counts.csv")
     settings = 'time_zone = "Asia/Tokyo"\n[actions]\nfilm = "video"'
     assert counts(load(tmp_path, {"institution.toml": settings})) == [
         ("=ann", "C", f"2024-03-{day}", "video", 1) for day in (11, 12, 13, 21)

@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from institution_node.check import daily_counts
 from tests.institution_node.logs.folders import HEADER, load, refusal, rows
 
 COURSES = "course,start,end\nC,2023-02-01,2023-06-30\nC,2023-09-01,2024-01-31\n"
@@ -34,7 +33,7 @@ def test_each_event_goes_to_its_run_and_users_see_their_own_id(tmp_path):
     }
     assert rows(logs.courses["course", "family"]) == [(SPRING, "C"), (AUTUMN, "C")]
     assert logs.breaks["course"].to_list() == [SPRING, AUTUMN]
-    assert set(daily_counts(logs)["course"]) == {"C"}
+    assert set(logs.daily_counts()["course"]) == {"C"}
     later = load(tmp_path, {"courses.csv": COURSES + "C,2024-02-01,\n"})
     assert runs_of_events(later) == runs_of_events(logs)
 

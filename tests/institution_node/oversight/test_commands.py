@@ -8,7 +8,7 @@ import shlex
 import polars as pl
 import pytest
 
-from flpadpm.institutions import write_folder
+from flpadpm.folders import write_folder
 from flpadpm.synthetic import synthetic_logs
 from institution_node.cli import app
 from institution_node.logs.folder import load_logs
@@ -110,7 +110,7 @@ def test_an_erased_learner_is_gone_from_outputs_state_and_later_lists(place, tmp
 def test_erasure_without_the_nodes_state_is_refused_and_not_reported_as_done(place, tmp_path):
     data = place[:2]
     learner = pl.read_csv(tmp_path / "logs" / "outcomes.csv")["learner"][0]
-    invoke(app, "check", *data)  # leaves a cache in the default place
+    invoke(app, "check", *data, "--counts", tmp_path / "c.csv")  # It uses the default place.
     for wrong in ([], ["--state", tmp_path / "stat"]):
         with pytest.raises(BadInput, match="nothing was erased"):
             invoke(app, "erase", *data, *wrong, "--learner", learner)
@@ -143,14 +143,3 @@ def test_a_mistyped_value_is_refused_before_any_work(command, message, tmp_path)
     with pytest.raises(BadInput, match=message):
         invoke(app, *command, "--data", tmp_path / "absent", "--state", tmp_path / "state")
     assert not (tmp_path / "state").exists()
-
-
-def test_erasure_reaches_counts_written_before_the_node_had_a_ledger(tmp_path):
-    write_folder(synthetic_logs(30), tmp_path / "logs")
-    data, counts = ("--data", tmp_path / "logs"), tmp_path / "counts.csv"
-    invoke(app, "check", *data, "--counts", counts)
-    learner = pl.read_csv(counts)["learner"][0]
-    invoke(app, "erase", *data, "--learner", learner)
-    assert not [
-        p for p in (counts, *tmp_path.glob("home/**/*.*")) if learner.encode() in p.read_bytes()
-    ]

@@ -10,9 +10,9 @@ import pytest
 from flpadpm.institutions import with_enrolments
 from flpadpm.synthetic import synthetic_logs
 from flpadpm_proto.federation_pb2 import LABEL_INACTIVITY
+from institution_node.enrolment import open_state
 from institution_node.oversight.report import privacy_report
 from institution_node.policy import Refusal
-from institution_node.state import open_state
 from institution_node.tensor_file import load_tensors
 from institution_node.training.run_training import CHECKPOINT, _Checkpoint
 from models.assembly import build
@@ -149,6 +149,9 @@ def test_a_run_cannot_come_back_changed_late_or_under_a_stricter_policy(state, l
     node.join(run_of("two"))
     with pytest.raises(Refusal, match="joined another run"):
         node.join(run_of("one"))
+    node.finish(SHARED)
+    with pytest.raises(Refusal, match="has finished"):
+        node.join(run_of("two"))
 
 
 @pytest.mark.parametrize("harm", ["removed", "emptied", "cut", "one digit", "an old copy"])

@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 
 from flpadpm_proto.federation_pb2 import Plan
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.secagg import Aggregator, Contributor, RoundContext
 
 LENGTH = 64

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from flpadpm_proto import secagg_pb2 as wire
 from flpadpm_proto.federation_pb2 import Plan
-from privacy.identity import Identity, Role
+from privacy.certificate import Role
+from privacy.identity import Identity
 from privacy.secagg import (
     MAX_MEMBERS,
     Contributor,

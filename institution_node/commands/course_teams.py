@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from institution_node.command_options import Data, State
+from institution_node.commands.options import Data, State
 from institution_node.opening import trained_node
 from presentation.command import JsonFlag
-from presentation.files import write_text
+from presentation.files import PAGE, TABLE, check_output, is_page, write_text
 from presentation.terminal import messages, print_json
 
 app = typer.Typer()
@@ -25,7 +25,7 @@ def paths(data: Data, state: State = None, out: Out = None, as_json: JsonFlag = 
     from institution_node.logs.folder import load_logs
     from institution_node.state import cache_in, check_erasures, has_state, state_for
 
-    _check_name(out)
+    check_output(out, *PAGE, *TABLE)
     if has_state(state := state_for(state, data)):
         check_erasures(state, data)
     logs = load_logs(data, cache=cache_in(state))
@@ -39,24 +39,16 @@ def patterns(data: Data, state: State = None, out: Out = None, as_json: JsonFlag
     """Show the learning patterns that the model has found in each course."""
     from institution_node.state import existing_state
 
-    _check_name(out)
+    check_output(out, *PAGE, *TABLE)
     node = trained_node(data, existing_state(state, data))
     from institution_node.patterns import analysis, report
 
     _deliver(report, analysis.analyse(node.model, node.timeline), out, as_json=as_json)
 
 
-def _check_name(out: Path | None) -> None:
-    from presentation.frames import check_frame_name
-
-    if out:
-        check_frame_name(out, or_page=True)
-
-
 def _deliver(report: ModuleType, analysis: object, out: Path | None, *, as_json: bool) -> None:
     """Both packages' `report` modules have `page`, `table`, `facts` and `show`."""
     from presentation.frames import write_frame
-    from presentation.page import is_page
 
     if out and is_page(out):
         write_text(report.page(analysis), out)

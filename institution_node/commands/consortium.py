@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from institution_node.command_options import (
+from institution_node.commands.options import (
     DEFAULT_COORDINATOR,
     Coordinator,
     Data,
@@ -67,7 +67,7 @@ def init(
     as_json: JsonFlag = False,
 ) -> None:
     """Make this node's key and ledger, and leave its certificate in the membership folder."""
-    from institution_node.state import initialise
+    from institution_node.enrolment import initialise
 
     enrolled = initialise(name, federation, state, new_key=new_key)
     if as_json:

@@ -6,16 +6,12 @@ from fnmatch import fnmatchcase
 import polars as pl
 
 from institution_node.logs.numbering import EachDistinct
+from institution_node.logs.readers.left_out import NO_COURSE, because
 from institution_node.logs.source import folded
 from institution_node.settings import Settings
 from models.catalogue import ACTIONS
 
 NOTICES = ("enrolled", "withdrawn", "staff")
-NOT_SIGNED_IN = "nobody signed in"
-NO_COURSE = "outside any course"
-AUTOMATIC = "not the learner's own action"
-ECHO = "another record of the same action"
-REPEAT = "a repeat of an earlier row"
 
 
 class Rules:
@@ -50,10 +46,6 @@ class Rules:
             return pattern, None, None
         meaning = self._meanings[pattern]
         return (event, meaning, None) if meaning in NOTICES else (event, None, meaning)
-
-
-def because(test: pl.Expr, reason: str) -> pl.Expr:
-    return pl.when(test).then(pl.lit(reason))
 
 
 def batch(rows: pl.DataFrame, *reasons: pl.Expr | str) -> pl.DataFrame:
