@@ -31,10 +31,10 @@ from institution_node.training.device import prepare_device
 from models.assembly import build
 from models.catalogue import ACTIONS
 from presentation.terminal import print_table
-from privacy import dp_sgd, per_example
-from privacy.accounting import epsilon_of
-from privacy.mechanism import Calibration
-from privacy.randomness import Randomness
+from privacy.budget.accounting import epsilon_of
+from privacy.budget.mechanism import Calibration
+from privacy.dp_sgd import per_example, run_settings
+from privacy.dp_sgd.randomness import Randomness
 
 DELTA, ROUNDS, LEARNERS, ENROLMENTS = 1e-6, 10, 50, 20
 CONFIDENCE = 0.95
@@ -150,7 +150,7 @@ def audit(variant: str, logs: Logs, calibration: Calibration, trials: int) -> fl
 def main(epsilon: float = 1.0, trials: int = 200) -> None:
     prepare_device("cpu")
     torch.set_flush_denormal(True)
-    calibration = dp_sgd.calibrate_run(
+    calibration = run_settings.calibrate_run(
         LEARNERS, steps=ROUNDS, epsilon=epsilon, delta=DELTA, order=4.5
     )
     claimed = epsilon_of((calibration.count, calibration.training), delta=DELTA, about=epsilon)

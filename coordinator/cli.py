@@ -105,7 +105,7 @@ def init(
 @app.command()
 def members(federation: Federation = None, as_json: JsonFlag = False) -> None:
     """List the membership folder's certificates, and print its fingerprint."""
-    from privacy import listing
+    from privacy.trust import listing
 
     (print_json if as_json else listing.show)(listing.listing(federation))
 
@@ -123,18 +123,18 @@ def status(
     as_json: JsonFlag = False,
 ) -> None:
     """Say whether a coordinator is running, and show its runs and members."""
-    from coordinator import status as reporting
     from coordinator.enrolment import state_folder
+    from coordinator.reports import status as reporting
 
     state = state_folder(state)
     if health:
-        from coordinator.health import check_health
+        from coordinator.reports.health import check_health
 
         address = check_health(state, federation, listen)
         print_json({"serving": True}) if as_json else say(f"Serving at {address}.")
         return
     if out:
-        from coordinator.run_report import write_report
+        from coordinator.reports.run_report import write_report
 
         write_report(state, run_id, out)
         messages.print(f"Wrote {out}")
@@ -149,8 +149,8 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a run's θ_D, as it is after its last complete round."""
-    from coordinator import export as exporting
     from coordinator.enrolment import state_folder
+    from coordinator.reports import export as exporting
 
     run = exporting.export(state_folder(state), run_id, out)
     if as_json:
@@ -164,8 +164,8 @@ def export(
 @app.command("privacy-report")
 def privacy_report(state: State = None, as_json: JsonFlag = False) -> None:
     """Show each member's declared guarantee and participation, and the weakest of them."""
-    from coordinator import privacy_report as reporting
     from coordinator.enrolment import state_folder
+    from coordinator.reports import privacy_report as reporting
 
     (print_json if as_json else reporting.show)(reporting.privacy_report(state_folder(state)))
 

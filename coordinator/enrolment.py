@@ -5,11 +5,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from presentation.failure import BadInput, Failure
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.listing import Enrolled
-from privacy.membership import Membership, default_folder
 from privacy.state_folder import locked, make_private, user_folder
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
+from privacy.trust.listing import Enrolled
+from privacy.trust.membership import Membership, default_folder
 
 
 def state_folder(given: Path | None) -> Path:

@@ -10,24 +10,24 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from coordinator import rounds, waiting
 from coordinator.enrolment import enrolled_identity, holding_default_folder, state_folder
-from coordinator.export import save_shared
 from coordinator.plan import LABEL_NAMES, requested_plan, run_to_take_up, with_label
-from coordinator.roster import Roster
+from coordinator.reports.export import save_shared
+from coordinator.rounds import loop, waiting
+from coordinator.rounds.roster import Roster
+from coordinator.rounds.suspensions import hold_after_restart
 from coordinator.service import serving
 from coordinator.settings import Settings
 from coordinator.store import RunStore, Status, StoredRun, open_store
-from coordinator.suspensions import hold_after_restart
 from flpadpm_proto.federation_pb2 import Plan
 from models import catalogue
 from presentation.failure import BadInput, Failure
 from presentation.imports import lasting_imports
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.membership import Membership, default_folder
 from privacy.state_folder import locked
-from privacy.tls import Address
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
+from privacy.trust.membership import Membership, default_folder
+from privacy.trust.tls import Address
 
 log = logging.getLogger(__name__)
 
@@ -129,7 +129,7 @@ async def _start(roster: Roster, store: RunStore, settings: Settings, request: P
 
 async def _finish(roster: Roster, store: RunStore, settings: Settings, run: StoredRun) -> StoredRun:
     await waiting.await_joining(roster, settings)
-    await rounds.train(roster, store, settings, run)
+    await loop.train(roster, store, settings, run)
     run = store.finish_run(run.id)
     if run.rounds_done < run.plan.rounds:
         log.warning(

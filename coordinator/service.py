@@ -13,13 +13,13 @@ import grpc
 from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2_grpc
 
-from coordinator.roster import NOT_A_MEMBER, Link, Roster
+from coordinator.rounds.roster import NOT_A_MEMBER, Link, Roster
 from flpadpm_proto import federation_pb2_grpc
 from flpadpm_proto.federation_pb2 import PROTOCOL_VERSION, FromNode, Greeting, Notice, ToNode
 from presentation.failure import Failure
-from privacy import tls
-from privacy.certificate import BadCertificate, Certificate
-from privacy.identity import Identity
+from privacy.trust import tls
+from privacy.trust.certificate import BadCertificate, Certificate
+from privacy.trust.identity import Identity
 
 log = logging.getLogger(__name__)
 

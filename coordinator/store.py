@@ -15,7 +15,7 @@ from google.protobuf.message import Message
 
 from flpadpm_proto.federation_pb2 import Declaration, Plan
 from presentation.failure import Failure, check_version
-from privacy.certificate import Certificate
+from privacy.trust.certificate import Certificate
 
 FILE = "runs.sqlite"
 FORMAT_VERSION = 1

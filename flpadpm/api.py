@@ -14,7 +14,7 @@ import polars as pl
 
 from institution_node import check
 from institution_node.logs import folder, tables
-from institution_node.state import existing_state
+from institution_node.state.location import existing_state
 from models.catalogue import DEFAULT_MODEL
 from presentation.failure import BadInput
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from coordinator.enrolment import initialise as initialise_coordinator
 from flpadpm.processes import Processes, free_address
-from institution_node.enrolment import initialise as initialise_node
+from institution_node.state.enrolment import initialise as initialise_node
 
 _PATIENCE_SECONDS = 600  # for the nodes to start, which on one machine they all do at once
 

@@ -16,12 +16,12 @@ from institution_node.scoring.tuning import federated_model
 from institution_node.training.trainer import Trainer
 from models.assembly import build
 from models.catalogue import SCHEDULES, Schedule, advanced
-from privacy import dp_sgd
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.lifetime import best_order
-from privacy.randomness import Randomness
+from privacy.budget.lifetime import best_order
+from privacy.dp_sgd import run_settings
+from privacy.dp_sgd.randomness import Randomness
 from privacy.secagg import RoundContext, aggregate
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ def federate(
         randomness = Randomness.for_simulation(f"{seed} {number}")
         calibration = None
         if epsilon is not None:
-            calibration = dp_sgd.calibrate_run(
-                dp_sgd.noised_count(examples.learners, epsilon, randomness),
-                steps=dp_sgd.allowed_steps(rounds, schedule.local_steps),
+            calibration = run_settings.calibrate_run(
+                run_settings.noised_count(examples.learners, epsilon, randomness),
+                steps=run_settings.allowed_steps(rounds, schedule.local_steps),
                 epsilon=epsilon,
                 delta=policy.delta,
                 order=best_order(max(policy.lifetime_epsilon, epsilon), policy.delta),

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from institution_node.logs.drafts import draft_tables
+from institution_node.logs.calendar.drafts import draft_tables
 from institution_node.logs.tables import Logs
 from institution_node.settings import FILE_NAME
 from presentation.terminal import print_table, say

@@ -28,7 +28,7 @@ def node_and_people(
 
 def _logs(data: Path, state: Path) -> "Logs":
     from institution_node.logs.folder import load_logs
-    from institution_node.state import cache_in
+    from institution_node.state.location import cache_in
 
     return load_logs(data, cache=cache_in(state))
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from models.catalogue import SCHEDULES
 from presentation.failure import BadInput
-from privacy.lifetime import allowance, best_order, reserve
+from privacy.budget.lifetime import allowance, best_order, reserve
 
 if TYPE_CHECKING:
     from flpadpm_proto.federation_pb2 import Plan

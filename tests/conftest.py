@@ -1,9 +1,14 @@
+import logging
 import os
 import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from institution_node.connection import dialling
+from models import catalogue
+from tests.coordinator.federation import INITIAL, Federation
 
 # Test workers and their child processes share the cores, where spinning threads would crawl.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -30,3 +35,13 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not at ../shared/data")
     return folder
+
+
+@pytest.fixture
+def federation(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(catalogue, "initial_shared", lambda name, seed: INITIAL)
+    monkeypatch.setattr(dialling, "_PAUSE_SECONDS", (0.02, 0.1))
+    caplog.set_level(logging.INFO)
+    federation = Federation(tmp_path)
+    yield federation
+    federation.close()

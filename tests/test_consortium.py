@@ -8,13 +8,12 @@ import pytest
 from coordinator.cli import app as coordinator
 from institution_node.cli import app as node
 from presentation.failure import BadInput, Failure
-from privacy.audit import AuditLog
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.membership import Membership
+from privacy.budget.audit import AuditLog
 from privacy.state_folder import locked, make_private
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
+from privacy.trust.membership import Membership
 from tests.commands import invoke, invoke_json
-from tests.coordinator.conftest import federation  # noqa: F401
 from tests.coordinator.federation import Light, eventually
 from tests.institution_node.folders import visits, write
 
@@ -41,7 +40,7 @@ def test_parties_who_swap_certificates_read_out_one_fingerprint(tmp_path):
         invoke(node, "members", "--federation", tmp_path / "typo")
 
 
-def test_members_come_and_go_and_expire_in_mid_run(federation, caplog):  # noqa: F811
+def test_members_come_and_go_and_expire_in_mid_run(federation, caplog):
     def change_members(number):
         if number == 2:
             federation.serve(e=Light())
@@ -101,7 +100,7 @@ def test_a_new_key_never_takes_another_party_s_place(tmp_path):
     assert Membership(tmp_path / "folder").fingerprint() == theirs["folder_fingerprint"]
 
 
-def test_a_coordinator_is_warned_of_expiry_and_its_new_key_keeps_its_runs(federation, caplog):  # noqa: F811
+def test_a_coordinator_is_warned_of_expiry_and_its_new_key_keeps_its_runs(federation, caplog):
     where = "--state", federation.state, "--federation", federation.folder
     ageing = Identity.generate("coordinator", Role.COORDINATOR, timedelta(days=170))
     ageing.save(federation.state)
@@ -123,7 +122,7 @@ def open_to_others(*folders):
     return [path for path in paths if path.stat().st_mode & 0o077]
 
 
-def test_state_is_for_its_owner_only(federation, tmp_path):  # noqa: F811
+def test_state_is_for_its_owner_only(federation, tmp_path):
     existing, cached, seen = tmp_path / "existing", tmp_path / "cached", {}
     existing.mkdir()
     for folder in existing, federation.state:

@@ -6,9 +6,9 @@ import polars as pl
 import torch
 
 from flpadpm.federating import Site
+from institution_node.arrays import Floats
 from institution_node.examples.labelled import Examples, Label, Sample
 from institution_node.examples.timeline import Timeline
-from institution_node.scoring.metrics import Floats
 from models.summaries import summarise
 
 _MAX_EXAMPLES = 150_000

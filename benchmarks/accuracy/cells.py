@@ -12,11 +12,11 @@ from benchmarks.accuracy.boosting import Booster
 from benchmarks.accuracy.cases import Case
 from flpadpm.federating import federate
 from flpadpm.simulation import joined
+from institution_node.arrays import Floats
 from institution_node.examples.labelled import Sample
 from institution_node.examples.timeline import Timeline
 from institution_node.scoring.evaluation import score
 from institution_node.scoring.local_model import LocalModel
-from institution_node.scoring.metrics import Floats
 from institution_node.scoring.tuning import tune
 
 Scorer = Callable[[Timeline, Sample], Floats]

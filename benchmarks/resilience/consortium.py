@@ -96,11 +96,11 @@ def _prepare(root: Path, names: list[str], data: bool) -> None:
     from coordinator import enrolment
     from flpadpm.folders import write_folder
     from flpadpm.synthetic import synthetic_logs
-    from institution_node import state
+    from institution_node.state.enrolment import initialise
 
     enrolment.initialise(root / "federation", root / COORDINATOR)
     for seed, name in enumerate(names):
-        state.initialise(name, root / "federation", root / name)
+        initialise(name, root / "federation", root / name)
         if data:
             write_folder(synthetic_logs(_LEARNERS, seed=seed), root / "data" / name)
 

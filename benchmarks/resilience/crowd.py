@@ -17,11 +17,11 @@ import typer
 from benchmarks.resilience import witness
 from benchmarks.resilience.consortium import COORDINATOR, consortium
 from flpadpm.processes import free_address
-from institution_node import conversation
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.membership import Membership
+from institution_node.connection import conversation
 from privacy.secagg import Contributor
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
+from privacy.trust.membership import Membership
 from tests.coordinator.federation import Light, finish_a_run
 
 PROCESSES = 4

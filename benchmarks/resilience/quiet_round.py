@@ -11,9 +11,9 @@ import typer
 
 from benchmarks.resilience.consortium import COORDINATOR, consortium
 from flpadpm.processes import free_address
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.membership import Membership
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
+from privacy.trust.membership import Membership
 from tests.coordinator.federation import Light, finish_a_run
 
 

@@ -20,7 +20,7 @@ def record(root: Path, name: str, context, shared: np.ndarray, update: np.ndarra
 
 def install(root: Path, name: str) -> None:
     """Wrap this process's trainer and contributor. Neither behaves any differently."""
-    from institution_node import conversation
+    from institution_node.connection import conversation
     from institution_node.training.trainer import Trainer
 
     train_round, draw_batch, contributor = (
@@ -78,8 +78,8 @@ def check_sums(parties: "Consortium", rounds: int) -> dict[str, object]:
 
 
 def check_ledgers(parties: "Consortium") -> dict[str, object]:
-    from privacy.audit import AuditLog
-    from privacy.ledger import Ledger
+    from privacy.budget.audit import AuditLog
+    from privacy.budget.ledger import Ledger
 
     figures = {}
     for name in parties.names:

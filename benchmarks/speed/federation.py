@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.speed import stock_node
 from benchmarks.speed.stock_model import StockModel
 from benchmarks.timing import Stopwatch, Turns
-from coordinator.history import open_history
+from coordinator.reports.history import open_history
 from flpadpm.consortium import run_consortium
 from institution_node.opening import trained_node
 from institution_node.scoring import local_model

@@ -7,9 +7,9 @@ from benchmarks.speed.aggregation import check_mean, updates_of
 from benchmarks.timing import Stopwatch, Turns
 from flpadpm_proto.federation_pb2 import FromNode, Plan
 from flpadpm_proto.secagg_pb2 import Contribution
-from privacy.certificate import Role
-from privacy.identity import Identity
 from privacy.secagg import Aggregator, RoundContext, Stage, aggregate
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
 
 
 def rounds(watch: Stopwatch, nodes: int, dropouts: int, parameters: int) -> Turns:

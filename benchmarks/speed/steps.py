@@ -20,9 +20,9 @@ from institution_node.training.trainer import Trainer
 from models.catalogue import DEFAULT_MODEL, SCHEDULES
 from models.dropout_model import Inputs
 from models.flpadpm import Flpadpm, Sizes
-from privacy.dp_sgd import counting
-from privacy.mechanism import Calibration, Mechanism
-from privacy.randomness import Randomness
+from privacy.budget.mechanism import Calibration, Mechanism
+from privacy.dp_sgd.randomness import Randomness
+from privacy.dp_sgd.run_settings import counting
 
 _NOISE, _LEARNING_RATE = 1.1, SCHEDULES[DEFAULT_MODEL].learning_rate
 _SCORED = 1024  # examples, to see that the model still ranks them

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from institution_node.arrays import Bools
 from institution_node.examples.holdout import hash_ids
 from models.catalogue import WINDOW_DAYS
 
-Mask = NDArray[np.bool_]
 Settings = Mapping[str, float]
 # `labels`, `risks` and the CPU `seconds` of training; with maps, `courses` and each `map NAME`.
 Outcome = dict[str, NDArray[np.float64]]
@@ -28,7 +28,7 @@ class Split:
     repeat: int = 0
     validating: bool = False
 
-    def masks(self, learners: pl.Series) -> tuple[Mask, Mask]:
+    def masks(self, learners: pl.Series) -> tuple[Bools, Bools]:
         fifth = hash_ids(learners, key=b"experiment") / 2.0**64 * 5
         validation, test = (fifth >= 3) & (fifth < 4), fifth >= 4
         if self.folds:

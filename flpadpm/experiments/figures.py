@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
 from flpadpm.experiments.cell import Outcome
-from institution_node.patterns.tsne import COLOURS
+from institution_node.course_teams.patterns.tsne import COLOURS
 
 _MARKERS = "o^sDPv"
 

@@ -11,10 +11,11 @@ from scipy.special import expit
 
 from flpadpm.baselines.classical import CLASSICAL
 from flpadpm.baselines.networks import NETWORKS
-from flpadpm.experiments.cell import Cell, Mask, Outcome
+from flpadpm.experiments.cell import Cell, Outcome
 from flpadpm.experiments.maps import representation_maps
 from flpadpm.federating import run_rounds
 from flpadpm.institutions import deal
+from institution_node.arrays import Bools
 from institution_node.examples.course_slots import CourseSlots
 from institution_node.examples.labelled import Examples, Label, Sample
 from institution_node.examples.timeline import Timeline
@@ -26,7 +27,7 @@ from models.bottleneck import BETA
 from models.catalogue import WINDOW_DAYS, Schedule
 from models.dropout_model import DropoutModel
 from models.mfcn_vib import mfcn_vib
-from privacy.randomness import Randomness
+from privacy.dp_sgd.randomness import Randomness
 
 _ROUNDS_PER_EPOCH, _FINAL_RATE = 5, 0.05
 _OURS = {"FLPADPM": "flpadpm-paper", "DPM-MTS": "dpm-mts"}
@@ -46,7 +47,7 @@ def run_cell(cell: Cell, timeline: Timeline, label: Label) -> Outcome:
 
 
 def _fit_classical(
-    cell: Cell, timeline: Timeline, label: Label, training: Mask, scored: Mask
+    cell: Cell, timeline: Timeline, label: Label, training: Bools, scored: Bools
 ) -> Outcome:
     def vectors(sample: Sample) -> np.ndarray:
         inputs = timeline.inputs(sample.enrolments, sample.cutoffs, np.zeros_like(sample.cutoffs))
@@ -70,7 +71,7 @@ def _fit_classical(
 
 
 def _fit_network(
-    cell: Cell, timeline: Timeline, label: Label, training: Mask, scored: Mask
+    cell: Cell, timeline: Timeline, label: Label, training: Bools, scored: Bools
 ) -> Outcome:
     logs, settings = timeline.logs, cell.settings
     hands = deal(logs, seed=cell.seed) if cell.federated else [logs.courses]

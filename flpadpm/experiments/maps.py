@@ -9,8 +9,8 @@ from sklearn.neighbors import NearestNeighbors
 
 from flpadpm.baselines.networks import Baseline
 from flpadpm.experiments.cell import Outcome
+from institution_node.course_teams.patterns.tsne import embed
 from institution_node.examples.labelled import Examples
-from institution_node.patterns.tsne import embed
 from institution_node.scoring.local_model import LocalModel
 from models.dropout_model import DropoutModel, Inputs
 from models.flpadpm import Flpadpm

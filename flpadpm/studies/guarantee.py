@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from privacy.mechanism import Mechanism
+from privacy.budget.mechanism import Mechanism
 
 
 class Guarantee(BaseModel):

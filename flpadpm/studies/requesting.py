@@ -7,8 +7,8 @@ from coordinator.plan import LABEL_NAMES, requested_plan
 from coordinator.settings import Settings
 from flpadpm.studies.syft_folder import SyftFolder
 from flpadpm_proto.federation_pb2 import Plan
-from institution_node.approvals import plan_digest
 from institution_node.policy import Policy
+from institution_node.state.approvals import plan_digest
 from presentation.failure import BadInput
 
 log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from google.protobuf import json_format
 
 from flpadpm.studies.untrusted import Unusable
 from flpadpm_proto.federation_pb2 import Plan
-from institution_node.approvals import plan_json
 from institution_node.policy import Policy, Refusal
+from institution_node.state.approvals import plan_json
 
 _OPENING = "#!/bin/sh\n# flpadpm study request, version 1. Review it with: flpadpm study list\n# "
 _ENDING = "\nexit 1\n"

@@ -12,14 +12,14 @@ from coordinator.plan import LABEL_NAMES
 from flpadpm.studies.guarantee import Guarantee
 from flpadpm.studies.syft_folder import SyftFolder
 from flpadpm_proto.federation_pb2 import Plan
-from institution_node.approvals import Approvals, Decision
-from institution_node.enrolment import checked_ledger
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
 from institution_node.oversight.report import privacy_report
 from institution_node.policy import Policy
 from institution_node.settings import FILE_NAME, load_settings
-from institution_node.state import existing_state
+from institution_node.state.approvals import Approvals, Decision
+from institution_node.state.enrolment import checked_ledger
+from institution_node.state.location import existing_state
 from presentation.failure import BadInput, Failure
 
 log = logging.getLogger(__name__)

@@ -24,9 +24,9 @@ from flpadpm.studies import untrusted
 from flpadpm.studies.guarantee import Guarantee
 from flpadpm.studies.script import plan_in, script_of
 from flpadpm_proto.federation_pb2 import Plan
-from institution_node.approvals import plan_digest
+from institution_node.state.approvals import plan_digest
 from presentation.failure import BadInput
-from privacy.ledger import now
+from privacy.budget.ledger import now
 
 log = logging.getLogger(__name__)
 

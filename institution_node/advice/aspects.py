@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from institution_node.advice.habits import AGE, FORTNIGHT, Counts, Habits
+from institution_node.arrays import Bools
 from models.catalogue import ACTIONS, WINDOW_DAYS
 
-Bools = NDArray[np.bool_]
 _WELL_BELOW = 0.6  # of the class's median, for amounts, which vary much more than days do
 
 

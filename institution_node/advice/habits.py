@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from institution_node.arrays import Ints, rows_by
 from institution_node.examples.timeline import Timeline
-from institution_node.examples.working_days import Ints
-from institution_node.paths.cohort import rows_by
 from models.catalogue import WINDOW_DAYS
 
 Counts = NDArray[np.float32]

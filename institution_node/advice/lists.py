@@ -15,8 +15,8 @@ from institution_node.advice.page import page
 from institution_node.advice.standing import LONG_GONE, REACHABLE, WITHDRAWN
 from institution_node.advice.track_record import track_record
 from institution_node.logs.people import DETAILS, NOBODY
-from institution_node.outputs import note_outputs
 from institution_node.scoring.trained_node import TrainedNode
+from institution_node.state.outputs import note_outputs
 from presentation.failure import BadInput
 from presentation.files import is_page, write_text
 from presentation.frames import write_frame

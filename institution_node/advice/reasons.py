@@ -10,10 +10,9 @@ import torch
 
 from institution_node.advice.aspects import ASPECTS
 from institution_node.advice.habits import Counts, Habits, window_counts
+from institution_node.arrays import Floats, Ints
 from institution_node.examples.timeline import Timeline
-from institution_node.examples.working_days import Ints
 from institution_node.scoring.local_model import LocalModel
-from institution_node.scoring.metrics import Floats
 
 MOST_REASONS = 3
 MEASURED, SAMPLED = 2000, 1000

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from institution_node.arrays import Ints
 from institution_node.examples.timeline import GONE_DAYS, Timeline
-from institution_node.examples.working_days import Ints
 
 REACHABLE, NEVER_STARTED, LONG_GONE, WITHDRAWN = (
     "reachable",

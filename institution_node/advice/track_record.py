@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from institution_node.advice.change import WEEK
+from institution_node.arrays import Floats
 from institution_node.examples.holdout import hold_out
 from institution_node.examples.labelled import Examples
 from institution_node.examples.timeline import GONE_DAYS, Timeline
 from institution_node.scoring.local_model import LocalModel
-from institution_node.scoring.metrics import Floats
 
 _MOST_LISTED, _MOST_DAYS, _WEEKS_AROUND = 4000, 9, 26
 _FEWEST_JUDGED = 40

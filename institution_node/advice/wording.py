@@ -6,7 +6,7 @@ import polars as pl
 from institution_node.advice.aspects import ASPECTS, FEW_DAYS, SILENCE, counted
 from institution_node.advice.habits import Counts, Habits
 from institution_node.advice.standing import LONG_GONE, NEVER_STARTED, WITHDRAWN
-from institution_node.examples.working_days import Ints
+from institution_node.arrays import Ints
 
 HIGH, MEDIUM = 0.5, 0.2
 REASONS = ("reason_1", "reason_2", "reason_3")

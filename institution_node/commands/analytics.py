@@ -29,10 +29,10 @@ def check(
 ) -> None:
     """Say what was read from the data folder, what was left out, and why."""
     from institution_node import check as checking
-    from institution_node.logs.drafts import write_drafts
+    from institution_node.logs.calendar.drafts import write_drafts
     from institution_node.logs.folder import load_logs
-    from institution_node.outputs import note_outputs
-    from institution_node.state import cache_in, state_for
+    from institution_node.state.location import cache_in, state_for
+    from institution_node.state.outputs import note_outputs
     from presentation.frames import write_frame
 
     check_output(counts, *TABLE)
@@ -75,7 +75,7 @@ def predict(
     as_json: JsonFlag = False,
 ) -> None:
     """Write the list of learners at risk, with reasons and a suggested action."""
-    from institution_node.state import existing_state
+    from institution_node.state.location import existing_state
 
     check_output(out, *PAGE, *TABLE)
     state = existing_state(state, data)
@@ -104,7 +104,7 @@ def evaluate(
 ) -> None:
     """Measure the model on held-out learners, and say whether joining helped."""
     from institution_node.scoring import verdict
-    from institution_node.state import existing_state
+    from institution_node.state.location import existing_state
     from presentation.frames import write_rows
 
     check_output(out, ".json", *TABLE)

@@ -39,11 +39,11 @@ def serve(
 ) -> None:
     """Take part in the coordinator's runs, and build a local model after each."""
     logs.choose(log_format)
-    from institution_node import serving
+    from institution_node.serving import start
 
     if no_dp and epsilon is not None:
         no_dp = command.prevailing(context, "epsilon", "no_dp") == "no_dp"
-    options = serving.Options(
+    options = start.Options(
         data=data,
         name=name,
         coordinator=coordinator,
@@ -55,7 +55,7 @@ def serve(
         once=once,
         device=device,
     )
-    serving.serve(options)
+    start.serve(options)
 
 
 @app.command()
@@ -67,7 +67,7 @@ def init(
     as_json: JsonFlag = False,
 ) -> None:
     """Make this node's key and ledger, and leave its certificate in the membership folder."""
-    from institution_node.enrolment import initialise
+    from institution_node.state.enrolment import initialise
 
     enrolled = initialise(name, federation, state, new_key=new_key)
     if as_json:
@@ -85,7 +85,7 @@ def init(
 @app.command()
 def members(federation: Federation = None, as_json: JsonFlag = False) -> None:
     """List the membership folder's certificates, and print its fingerprint."""
-    from privacy import listing
+    from privacy.trust import listing
 
     (print_json if as_json else listing.show)(listing.listing(federation))
 
@@ -101,14 +101,14 @@ def doctor(
     as_json: JsonFlag = False,
 ) -> None:
     """Say which of data, identity, reachability, trust or version is wrong. It spends nothing."""
-    from institution_node.state import check_serving, state_for
+    from institution_node.state.location import check_serving, state_for
 
     state = state_for(state, data, federation)
     if health:
         check_serving(state)
         print_json({"serving": True}) if as_json else say(f"Serving from {state}")
         return
-    from institution_node import doctor as diagnosis
+    from institution_node.serving import doctor as diagnosis
 
     found = diagnosis.diagnose(
         diagnosis.Options(

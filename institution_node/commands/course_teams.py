@@ -23,13 +23,13 @@ Out = Annotated[
 def paths(data: Data, state: State = None, out: Out = None, as_json: JsonFlag = False) -> None:
     """Find the routes through a course that go with more or less dropout. It needs no model."""
     from institution_node.logs.folder import load_logs
-    from institution_node.state import cache_in, check_erasures, has_state, state_for
+    from institution_node.state.location import cache_in, check_erasures, has_state, state_for
 
     check_output(out, *PAGE, *TABLE)
     if has_state(state := state_for(state, data)):
         check_erasures(state, data)
     logs = load_logs(data, cache=cache_in(state))
-    from institution_node.paths import analysis, report
+    from institution_node.course_teams.paths import analysis, report
 
     _deliver(report, analysis.analyse(data, logs), out, as_json=as_json)
 
@@ -37,11 +37,11 @@ def paths(data: Data, state: State = None, out: Out = None, as_json: JsonFlag = 
 @app.command()
 def patterns(data: Data, state: State = None, out: Out = None, as_json: JsonFlag = False) -> None:
     """Show the learning patterns that the model has found in each course."""
-    from institution_node.state import existing_state
+    from institution_node.state.location import existing_state
 
     check_output(out, *PAGE, *TABLE)
     node = trained_node(data, existing_state(state, data))
-    from institution_node.patterns import analysis, report
+    from institution_node.course_teams.patterns import analysis, report
 
     _deliver(report, analysis.analyse(node.model, node.timeline), out, as_json=as_json)
 

@@ -34,7 +34,7 @@ def privacy_report(
 ) -> None:
     """Show what this node's learners have spent, or what another run would cost them."""
     from institution_node.oversight import report, wording
-    from institution_node.state import existing_state, state_for
+    from institution_node.state.location import existing_state, state_for
 
     if preview:
         if data is None or out:
@@ -69,7 +69,7 @@ def erase(
 ) -> None:
     """Take one learner out of the node's cache, outputs and local model, and of all later work."""
     from institution_node.oversight import erasure
-    from institution_node.state import state_for
+    from institution_node.state.location import state_for
 
     state = state_for(state, data)
     done = erasure.erase(learner, data, state)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from institution_node.examples.working_days import Ints
+from institution_node.arrays import Ints
 
 # How often training shows the model no course at all, and how often only the course's family.
 _HIDDEN, _FAMILY_ONLY = 0.15, 0.25

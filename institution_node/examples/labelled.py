@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from institution_node.arrays import Ints, running_total
 from institution_node.examples.timeline import Timeline
-from institution_node.examples.working_days import NEVER, Ints, running_total
+from institution_node.examples.working_days import NEVER
 from models.catalogue import DEFAULT_HORIZON_DAYS, WINDOW_DAYS
 
 

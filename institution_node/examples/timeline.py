@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from institution_node.examples.working_days import LONG_AGO, NEVER, Ints, WorkingDays, day_numbers
+from institution_node.arrays import Ints
+from institution_node.examples.working_days import LONG_AGO, NEVER, WorkingDays, day_numbers
 from institution_node.logs.tables import Logs
 from models.catalogue import ACTIONS, WINDOW_DAYS
 

@@ -6,9 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from institution_node.arrays import Ints, running_total
 from institution_node.logs.tables import Logs
-
-Ints = NDArray[np.int64]
 
 _EPOCH = date(1970, 1, 1)
 # Day numbers that stand for a missing date.
@@ -80,8 +79,3 @@ class WorkingDays:
             span = slice(*self.elapsed(np.array([day_number(start) - 1, day_number(end)])))
             marked[rows.get(course, slice(None)), span] = True
         return marked
-
-
-def running_total(values: NDArray[np.bool_] | Ints) -> Ints:
-    """Cumulative sums along the last axis, after a leading 0."""
-    return np.insert(np.cumsum(values, axis=-1), 0, 0, axis=-1)

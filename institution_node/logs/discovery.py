@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
-from institution_node.logs.containers import WORKBOOK_SUFFIXES, open_sources
+from institution_node.logs.files.containers import WORKBOOK_SUFFIXES, open_sources
+from institution_node.logs.files.source import Source, reading
 from institution_node.logs.readers.plain import OPT_OUTS
-from institution_node.logs.source import Source, reading
 from institution_node.logs.tables import FileReport
 from institution_node.settings import FILE_NAME, Settings
 from presentation.failure import BadInput

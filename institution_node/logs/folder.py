@@ -8,21 +8,23 @@ from pathlib import Path
 
 import polars as pl
 
-from institution_node.logs import coverage, enrolments, keys, lists, opt_outs
-from institution_node.logs.cache import Cache
-from institution_node.logs.counts import numbered_counts
+from institution_node.logs import enrolments, lists, opt_outs
+from institution_node.logs.calendar import coverage
+from institution_node.logs.calendar.drafts import DRAFT
+from institution_node.logs.calendar.gaps import find_gaps
+from institution_node.logs.calendar.runs import Runs
+from institution_node.logs.counting import keys
+from institution_node.logs.counting.cache import Cache
+from institution_node.logs.counting.counts import numbered_counts
+from institution_node.logs.counting.events import FAR_OFF, Events
+from institution_node.logs.counting.overlap import count_once
+from institution_node.logs.counting.tally import Tally, tally
 from institution_node.logs.discovery import find_sources, pass_over
-from institution_node.logs.drafts import DRAFT
 from institution_node.logs.enrolments import PAIR
-from institution_node.logs.events import FAR_OFF, Events
-from institution_node.logs.gaps import find_gaps
-from institution_node.logs.overlap import count_once
 from institution_node.logs.progress import watched
 from institution_node.logs.readers import READERS
 from institution_node.logs.reading import Reading
-from institution_node.logs.runs import Runs
 from institution_node.logs.tables import FileReport, Logs
-from institution_node.logs.tally import Tally, tally
 from institution_node.memory import reuse_buffers
 from institution_node.settings import FILE_NAME, Settings, load_settings
 from presentation.failure import BadInput

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from institution_node.logs import cells
 from institution_node.logs.reading import Kind, Reading
-from institution_node.logs.times import Clock
+from institution_node.logs.values import cells
+from institution_node.logs.values.times import Clock
 from institution_node.settings import FILE_NAME, Settings
 from presentation.failure import BadInput
 

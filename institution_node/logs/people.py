@@ -6,14 +6,14 @@ from pathlib import Path
 
 import polars as pl
 
-from institution_node.logs import addresses, cells
 from institution_node.logs.discovery import find_sources
 from institution_node.logs.enrolments import check_spelling
+from institution_node.logs.files.source import Source, Table
 from institution_node.logs.lists import refuse
 from institution_node.logs.readers import machine_logs, open_edx, plain
 from institution_node.logs.reading import Reading
-from institution_node.logs.source import Source, Table
 from institution_node.logs.tables import Logs
+from institution_node.logs.values import addresses, cells
 from institution_node.settings import Settings, load_settings
 from presentation.failure import BadInput
 

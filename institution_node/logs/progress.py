@@ -10,8 +10,8 @@ from itertools import accumulate
 import polars as pl
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from institution_node.logs.files.source import Source, reading
 from institution_node.logs.reading import Reading
-from institution_node.logs.source import Source, reading
 from presentation.terminal import messages, printable
 
 PATIENCE_SECONDS = 1.0

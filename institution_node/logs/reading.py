@@ -7,7 +7,7 @@ from typing import Literal
 
 import polars as pl
 
-from institution_node.logs.source import Source
+from institution_node.logs.files.source import Source
 from institution_node.settings import Settings
 
 Kind = Literal["courses", "breaks", "usual_breaks", "roster", "outcomes", "excluded", "lookup"]

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from institution_node.logs import keys, lists, opt_outs
-from institution_node.logs.events import Batch, Events
+from institution_node.logs import lists, opt_outs
+from institution_node.logs.counting import keys
+from institution_node.logs.counting.events import Batch, Events
 from institution_node.logs.folder import recognise
 from institution_node.logs.progress import watched
 from institution_node.logs.reading import Reading

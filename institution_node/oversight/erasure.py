@@ -9,12 +9,12 @@ import polars as pl
 from institution_node.advice.page_data import learners_in
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
-from institution_node.outputs import outputs
-from institution_node.state import CACHE, OPT_OUTS, check_erasures, has_state
+from institution_node.state.location import CACHE, OPT_OUTS, check_erasures, has_state
+from institution_node.state.outputs import outputs
 from presentation.failure import BadInput
 from presentation.files import is_page, replacing
 from presentation.frames import remove_rows
-from privacy.audit import ERASED, AuditLog
+from privacy.budget.audit import ERASED, AuditLog
 from privacy.state_folder import locked
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from institution_node.policy import Policy
 from presentation.files import write_text
-from privacy.ledger import Ledger
+from privacy.budget.ledger import Ledger
 
 FILE = "guarantees.json"
 
@@ -30,7 +30,7 @@ def guarantees_of(ledger: Ledger, policy: Policy) -> dict[str, Any]:
         stored, kept = json.loads(path.read_bytes())
         if stored == seal(kept):
             return dict(kept)
-    from privacy.report import guarantees
+    from privacy.budget.report import guarantees
 
     found = guarantees(entries, **limits)
     with suppress(OSError):  # A report can be made from a folder that is only readable.

@@ -12,12 +12,12 @@ from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
 from institution_node.policy import Policy
 from institution_node.settings import load_settings
-from institution_node.state import has_state
+from institution_node.state.location import has_state
 from institution_node.training.admission import budget_for, label_of, within_cap
 from models.catalogue import DEFAULT_HORIZON_DAYS, SCHEDULES
-from privacy.dp_sgd import MIN_LEARNERS
-from privacy.ledger import Ledger, RunRecord, now
-from privacy.report import guarantees
+from privacy.budget.ledger import Ledger, RunRecord, now
+from privacy.budget.report import guarantees
+from privacy.dp_sgd.run_settings import MIN_LEARNERS
 
 
 def preview(

@@ -7,10 +7,10 @@ from typing import Any
 from institution_node.oversight.guarantees import guarantees_of
 from institution_node.policy import LIMITS, Policy
 from institution_node.settings import load_settings
-from privacy.audit import SENT, AuditLog
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.ledger import Ledger, now
+from privacy.budget.audit import SENT, AuditLog
+from privacy.budget.ledger import Ledger, now
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
 
 
 def privacy_report(state: Path, data: Path | None) -> dict[str, Any]:

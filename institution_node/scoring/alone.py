@@ -9,7 +9,7 @@ from institution_node.scoring.tuning import federated_model, tune
 from institution_node.training.trainer import Trainer
 from models.assembly import build
 from models.catalogue import SCHEDULES
-from privacy.randomness import Randomness
+from privacy.dp_sgd.randomness import Randomness
 
 
 def trained_alone(

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from institution_node.arrays import Bools, Floats, Ints
 from institution_node.examples.holdout import hold_out
 from institution_node.examples.labelled import Examples, Sample
 from institution_node.examples.timeline import GONE_DAYS, Timeline
-from institution_node.examples.working_days import Ints
 from institution_node.scoring import metrics
 from institution_node.scoring.alone import trained_alone
 from institution_node.scoring.local_model import LocalModel
-from institution_node.scoring.metrics import Bools, Floats
 from models.summaries import recency_rule
 from presentation.failure import BadInput
 

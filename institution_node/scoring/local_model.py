@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from torch import Tensor
 
+from institution_node.arrays import Ints
 from institution_node.examples.course_slots import CourseSlots
 from institution_node.examples.labelled import Label
 from institution_node.examples.timeline import Timeline
-from institution_node.examples.working_days import Ints
 from institution_node.scoring.adjustment import Adjustment
 from institution_node.scoring.terms import terms
-from institution_node.tensor_file import load_tensors, save_tensors
+from institution_node.state.tensor_file import load_tensors, save_tensors
 from models.assembly import build
 from models.dropout_model import DropoutModel, Inputs
 from presentation.failure import BadInput

@@ -3,12 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from institution_node.examples.working_days import Ints
-
-Floats = NDArray[np.float64]
-Bools = NDArray[np.bool_]
+from institution_node.arrays import Bools, Floats, Ints
 
 TOP_SHARE = 0.1
 _BINS = 10

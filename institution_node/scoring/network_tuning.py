@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
+from institution_node.arrays import Floats
 from institution_node.examples.labelled import Examples
 from institution_node.examples.timeline import Timeline
 from institution_node.scoring.local_model import LocalModel
-from institution_node.scoring.metrics import Floats, mean_estimate
+from institution_node.scoring.metrics import mean_estimate
 from institution_node.training.trainer import Recipe, Trainer
 from models.dropout_model import DropoutModel, Inputs
-from privacy.randomness import Randomness
+from privacy.dp_sgd.randomness import Randomness
 
 _RECIPE, _LEARNING_RATE = Recipe(batch=256), 3e-3
 _STEPS_PER_CHECK, _MAX_CHECKS, _PATIENCE = 30, 20, 2

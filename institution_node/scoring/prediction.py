@@ -6,8 +6,9 @@ from datetime import date
 import numpy as np
 import polars as pl
 
+from institution_node.arrays import Ints
 from institution_node.examples.timeline import Timeline
-from institution_node.examples.working_days import NEVER, Ints, day_number
+from institution_node.examples.working_days import NEVER, day_number
 from institution_node.logs.tables import Logs
 from institution_node.scoring.local_model import LocalModel
 from models.catalogue import WINDOW_DAYS

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from flpadpm_proto.federation_pb2 import LABEL_OUTCOME, Plan
 from institution_node.examples.labelled import Label
 from institution_node.policy import LIMITS, Policy, Refusal, is_weaker
-from privacy import dp_sgd
-from privacy.ledger import Budget, Entry, Hashes, Ledger, RunRecord
-from privacy.randomness import Randomness
-from privacy.spending import can_afford, lifetime_order
+from privacy.budget.ledger import Budget, Entry, Hashes, Ledger, RunRecord
+from privacy.budget.spending import can_afford, lifetime_order
+from privacy.dp_sgd import run_settings
+from privacy.dp_sgd.randomness import Randomness
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +39,9 @@ def budget_for(earlier: Sequence[Entry], policy: Policy, plan: Plan, learners: f
     """The plan sets the number of steps, and the noise follows from that and the policy alone."""
     runs = [run for run, _ in earlier]
     order = lifetime_order(runs, lifetime_epsilon=policy.lifetime_epsilon, delta=policy.delta)
-    calibration = dp_sgd.calibrate_run(
+    calibration = run_settings.calibrate_run(
         learners,
-        steps=dp_sgd.allowed_steps(plan.rounds, plan.local_steps),
+        steps=run_settings.allowed_steps(plan.rounds, plan.local_steps),
         epsilon=policy.epsilon,
         delta=policy.delta,
         order=order,
@@ -69,7 +69,7 @@ def admit(
             len(candidates),
         )
     if policy.dp and record.trains:
-        noised = dp_sgd.noised_count(len(learners), policy.epsilon, Randomness())
+        noised = run_settings.noised_count(len(learners), policy.epsilon, Randomness())
         record = record.model_copy(update={"budget": budget_for(earlier, policy, plan, noised)})
     ledger.open_run(record, learners)
     return record

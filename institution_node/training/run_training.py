@@ -11,13 +11,13 @@ from flpadpm_proto.federation_pb2 import Plan
 from institution_node.examples.course_slots import CourseSlots
 from institution_node.examples.labelled import Examples
 from institution_node.policy import Refusal
-from institution_node.tensor_file import load_tensors, save_tensors
+from institution_node.state.tensor_file import load_tensors, save_tensors
 from institution_node.training.trainer import Trainer
 from models.assembly import build
 from models.catalogue import Schedule
 from presentation.failure import Failure
-from privacy.ledger import AllowanceSpent, Ledger, RunRecord
-from privacy.randomness import Randomness
+from privacy.budget.ledger import AllowanceSpent, Ledger, RunRecord
+from privacy.dp_sgd.randomness import Randomness
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from institution_node.examples.course_slots import CourseSlots, sometimes_hidden
 from institution_node.examples.labelled import Examples
 from models.catalogue import Schedule
 from models.dropout_model import DropoutModel, Inputs
-from privacy.mechanism import Calibration
-from privacy.randomness import Randomness
-from privacy.sampling import CLIPPING_NORM, sample_rate
+from privacy.budget.mechanism import Calibration
+from privacy.dp_sgd.randomness import Randomness
+from privacy.dp_sgd.sampling import CLIPPING_NORM, sample_rate
 
 MOMENTUM = 0.9
 # A node with this ratio of signal to noise takes steps of half the plan's size. The mean of the
@@ -62,8 +62,8 @@ class Trainer:
             self._find_gradient: Callable[[Inputs, torch.Tensor], object] = self._mean_gradient
         else:
             # These import Opacus, which takes seconds.
-            from privacy.optimizer import NoisyOptimizer
-            from privacy.per_example import clip_and_sum, pass_size
+            from privacy.dp_sgd.optimizer import NoisyOptimizer
+            from privacy.dp_sgd.per_example import clip_and_sum, pass_size
 
             size = pass_size(calibration.expected_batch)
             self._find_gradient = partial(clip_and_sum, model, bound=CLIPPING_NORM, size=size)

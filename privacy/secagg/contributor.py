@@ -11,7 +11,6 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from numpy.typing import NDArray
 
 from flpadpm_proto import secagg_pb2 as wire
-from privacy.identity import Identity
 from privacy.secagg import fixed_point, masks, shamir
 from privacy.secagg.context import RoundContext
 from privacy.secagg.faults import Reason, RoundAborted
@@ -27,6 +26,7 @@ from privacy.secagg.roster import (
     keys_statement,
     members_only,
 )
+from privacy.trust.identity import Identity
 
 SEALED_BYTES = 2 * shamir.SHARE_BYTES + 16  # a share of the seed, one of the mask key, and a tag
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from privacy.identity import Identity
 from privacy.secagg.aggregator import Aggregate, Aggregator
 from privacy.secagg.context import RoundContext
 from privacy.secagg.contributor import Contributor
 from privacy.secagg.roster import MIN_MEMBERS
 from privacy.secagg.stage import Stage
+from privacy.trust.identity import Identity
 
 
 def aggregate(

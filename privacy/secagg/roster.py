@@ -7,9 +7,9 @@ from typing import Self
 from cryptography.exceptions import InvalidSignature
 
 from flpadpm_proto.secagg_pb2 import Confirmation, SignedKeys
-from privacy.certificate import Certificate, Role
 from privacy.secagg.context import RoundContext, digest
 from privacy.secagg.faults import Reason, RoundAborted
+from privacy.trust.certificate import Certificate, Role
 
 MIN_MEMBERS = 3
 MAX_MEMBERS = 255

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from privacy.identity import Identity
+from privacy.trust.identity import Identity
 
 
 def issued_by(issuer, name, role):

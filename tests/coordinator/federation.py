@@ -14,10 +14,10 @@ from coordinator.launch import coordinate
 from coordinator.settings import Settings, Waits
 from flpadpm.processes import free_address
 from flpadpm_proto.federation_pb2 import Declaration, Guarantee
-from institution_node.client import take_part
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.membership import Membership
+from institution_node.connection.client import take_part
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
+from privacy.trust.membership import Membership
 
 PATIENCE = 30
 INITIAL = {

@@ -16,8 +16,8 @@ from coordinator.plan import requested_plan
 from coordinator.settings import Settings, Waits
 from flpadpm.processes import free_address
 from presentation.failure import BadInput
-from privacy.membership import Membership, default_folder
 from privacy.state_folder import locked
+from privacy.trust.membership import Membership, default_folder
 from tests.coordinator.federation import PATIENCE, Light
 
 SCRIPT = Path(sys.executable).with_name("coordinator")

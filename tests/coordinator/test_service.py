@@ -7,13 +7,13 @@ import pytest
 
 from flpadpm_proto.federation_pb2 import PROTOCOL_VERSION, FromNode, Greeting, Hello, Signal
 from flpadpm_proto.federation_pb2_grpc import FederationStub
-from institution_node import dialling
-from institution_node.client import take_part
+from institution_node.connection import dialling
+from institution_node.connection.client import take_part
 from presentation.failure import Failure
-from privacy import tls
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.membership import Membership
+from privacy.trust import tls
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
+from privacy.trust.membership import Membership
 from tests.coordinator.certificates import issued_by
 from tests.coordinator.federation import PATIENCE, Light, eventually
 

@@ -3,14 +3,14 @@
 import torch
 
 from flpadpm_proto.federation_pb2 import LABEL_OUTCOME, Plan, Run
-from institution_node.enrolment import open_state
 from institution_node.examples.timeline import Timeline
-from institution_node.node import Node
 from institution_node.policy import Policy
+from institution_node.serving.node import Node
+from institution_node.state.enrolment import open_state
 from models.assembly import build
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.membership import Membership
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
+from privacy.trust.membership import Membership
 
 SHARED = build("flpadpm", course_slots=1, seed=0).read_shared()
 PLAN = {"model": "flpadpm", "rounds": 4, "local_steps": 2, "learning_rate": 0.01, "final_rate": 1}

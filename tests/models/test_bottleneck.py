@@ -6,7 +6,7 @@ from torch.distributions import Normal, kl_divergence
 from torch.nn import functional
 
 from models.assembly import build
-from privacy.per_example import clip_and_sum
+from privacy.dp_sgd.per_example import clip_and_sum
 from tests.models.reference import random_batch
 
 both = pytest.mark.parametrize("name", ["mfcn-vib", "dpm-mts"])

@@ -6,23 +6,23 @@ import numpy as np
 import torch
 
 from coordinator.cli import app as coordinator
-from coordinator.history import open_history
 from coordinator.launch import coordinate
+from coordinator.reports.history import open_history
 from coordinator.settings import Settings, Waits
 from flpadpm.processes import free_address
 from institution_node.cli import app as node
-from institution_node.client import take_part
-from institution_node.enrolment import checked_ledger
+from institution_node.connection.client import take_part
 from institution_node.examples.holdout import hash_ids
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
-from institution_node.node import Node
 from institution_node.policy import Policy
 from institution_node.scoring.local_model import FEDERATED, FILE, LocalModel
-from privacy.audit import AuditLog
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.membership import Membership
+from institution_node.serving.node import Node
+from institution_node.state.enrolment import checked_ledger
+from privacy.budget.audit import AuditLog
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
+from privacy.trust.membership import Membership
 from tests.commands import PATIENCE, invoke_json
 from tests.coordinator.federation import Light, in_thread
 from tests.institution_node.risks import predict

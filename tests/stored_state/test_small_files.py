@@ -4,9 +4,9 @@ import json
 import os
 
 from flpadpm_proto.federation_pb2 import Plan, Run
-from institution_node.approvals import Approvals
-from institution_node.outputs import note_outputs, outputs
 from institution_node.policy import Policy
+from institution_node.state.approvals import Approvals
+from institution_node.state.outputs import note_outputs, outputs
 
 APPROVALS = """{
   "version": 1,

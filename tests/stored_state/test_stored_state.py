@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from institution_node.enrolment import checked_ledger
 from institution_node.scoring.local_model import FILE, LocalModel
-from privacy.audit import AuditLog
+from institution_node.state.enrolment import checked_ledger
+from privacy.budget.audit import AuditLog
 from tests.stored_state.consortium import UNFINISHED, hold_run, observe, participants
 
 

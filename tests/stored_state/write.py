@@ -11,11 +11,11 @@ from pathlib import Path
 from coordinator.enrolment import initialise
 from flpadpm.folders import write_folder
 from flpadpm.synthetic import synthetic_logs
-from institution_node.enrolment import open_state
+from institution_node.state.enrolment import open_state
 from presentation.failure import Failure
-from privacy.certificate import Role
-from privacy.identity import Identity
-from privacy.membership import Membership
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
+from privacy.trust.membership import Membership
 from tests.coordinator.federation import Vanished
 from tests.stored_state.consortium import (
     FINISHED,

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from institution_node.logs.files.source import Source
 from institution_node.logs.lists import refuse, refuse_faults
 from institution_node.logs.readers import dumps
 from institution_node.logs.readers.left_out import first_of
 from institution_node.logs.reading import Kind, Reading
-from institution_node.logs.source import Source
 from institution_node.settings import Settings
 
 _COLUMNS = {

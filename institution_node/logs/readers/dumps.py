@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from institution_node.logs import cells
-from institution_node.logs.containers import Escaped, JsonLines
-from institution_node.logs.source import Header, Source, Table
-from institution_node.logs.times import Clock
+from institution_node.logs.files.containers import Escaped, JsonLines
+from institution_node.logs.files.source import Header, Source, Table
+from institution_node.logs.values import cells
+from institution_node.logs.values.times import Clock
 from institution_node.settings import Settings
 
 

@@ -5,10 +5,10 @@ from functools import partial
 
 import polars as pl
 
-from institution_node.logs import cells
-from institution_node.logs.numbering import EachDistinct
+from institution_node.logs.files.source import Header, Source, Table
 from institution_node.logs.reading import Reading
-from institution_node.logs.source import Header, Source, Table
+from institution_node.logs.values import cells
+from institution_node.logs.values.numbering import EachDistinct
 from institution_node.settings import Settings
 from presentation.failure import BadInput
 

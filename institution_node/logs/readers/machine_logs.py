@@ -11,11 +11,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from institution_node.logs import addresses, cells
 from institution_node.logs.enrolments import loosely
+from institution_node.logs.files.source import Source
 from institution_node.logs.readers import caliper, open_edx, plain, xapi
 from institution_node.logs.reading import Kind, Reading
-from institution_node.logs.source import Source
+from institution_node.logs.values import addresses, cells
 from institution_node.settings import Settings
 from presentation.failure import BadInput
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from institution_node.logs.files.source import folded
 from institution_node.logs.readers.left_out import BORROWED, NO_COURSE, REPEAT, first_of
-from institution_node.logs.source import folded
 from institution_node.settings import Settings
 
 _MODULES = {

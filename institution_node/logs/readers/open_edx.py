@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from institution_node.logs.json_log import LINE, MAX_DEPTH, SEARCH_RESULTS, JsonLog
+from institution_node.logs.files.json_log import LINE, MAX_DEPTH, SEARCH_RESULTS, JsonLog
+from institution_node.logs.files.source import Source
 from institution_node.logs.readers.left_out import AUTOMATIC, ECHO, NOT_SIGNED_IN, because
 from institution_node.logs.readers.rules import Rules, batch
 from institution_node.logs.reading import Reading
-from institution_node.logs.source import Source
 from institution_node.settings import Settings
 from presentation.failure import BadInput
 

@@ -6,9 +6,9 @@ from functools import partial
 
 import polars as pl
 
+from institution_node.logs.files.source import Headings, Source, Table
 from institution_node.logs.lists import COLUMNS, REQUIRED
 from institution_node.logs.reading import Kind, Reading
-from institution_node.logs.source import Headings, Source, Table
 from institution_node.settings import Settings
 
 PEOPLE = "not read: people"  # until a list is written

@@ -5,9 +5,9 @@ from fnmatch import fnmatchcase
 
 import polars as pl
 
-from institution_node.logs.numbering import EachDistinct
+from institution_node.logs.files.source import folded
 from institution_node.logs.readers.left_out import NO_COURSE, because
-from institution_node.logs.source import folded
+from institution_node.logs.values.numbering import EachDistinct
 from institution_node.settings import Settings
 from models.catalogue import ACTIONS
 

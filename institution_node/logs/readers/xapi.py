@@ -8,8 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
-from institution_node.logs import addresses
-from institution_node.logs.json_log import LINE, SEARCH_RESULTS, JsonLog, Shape
+from institution_node.logs.files.json_log import LINE, SEARCH_RESULTS, JsonLog, Shape
+from institution_node.logs.files.source import Source
 from institution_node.logs.readers import moodle_events as moodle
 from institution_node.logs.readers import xapi_table
 from institution_node.logs.readers.left_out import (
@@ -23,7 +23,7 @@ from institution_node.logs.readers.left_out import (
 from institution_node.logs.readers.open_edx import COURSE_KEY
 from institution_node.logs.readers.rules import Rules, batch
 from institution_node.logs.reading import Reading
-from institution_node.logs.source import Source
+from institution_node.logs.values import addresses
 from institution_node.settings import Settings
 from presentation.failure import BadInput
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from institution_node.logs.containers import JsonLines
-from institution_node.logs.json_log import LINE
-from institution_node.logs.source import Source, Table
+from institution_node.logs.files.containers import JsonLines
+from institution_node.logs.files.json_log import LINE
+from institution_node.logs.files.source import Source, Table
 
 
 def find(source: Source) -> Table | None:

@@ -5,10 +5,10 @@ from functools import partial
 
 import polars as pl
 
-from institution_node.logs import cells
+from institution_node.logs.files.source import Source, Table
 from institution_node.logs.readers.kdd import outcomes, owners_of
 from institution_node.logs.reading import Reading
-from institution_node.logs.source import Source, Table
+from institution_node.logs.values import cells
 from institution_node.settings import Settings
 
 _OWNERS = {"id": ["enroll_id"], "learner": ["username"], "course": ["course_id"]}

@@ -7,7 +7,7 @@ import polars as pl
 from flpadpm.cli import app
 from flpadpm.folders import write_folder
 from flpadpm.synthetic import synthetic_logs
-from institution_node.enrolment import initialise
+from institution_node.state.enrolment import initialise
 from tests.commands import invoke, invoke_json
 
 PRIVATE = "pupil-"  # begins every learner's id at a member

@@ -12,7 +12,7 @@ from coordinator.enrolment import initialise
 from flpadpm.processes import free_address
 from institution_node.oversight.report import privacy_report
 from presentation.failure import BadInput, Failure
-from privacy.ledger import Ledger
+from privacy.budget.ledger import Ledger
 from tests.commands import PATIENCE, await_text, start
 from tests.flpadpm.studies.parties import PRIVATE, Member, Party
 

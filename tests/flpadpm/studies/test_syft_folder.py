@@ -12,8 +12,8 @@ from syft_datasets.dataset_manager import SyftDatasetManager
 from syft_job import create_runner, get_client
 
 from flpadpm.cli import app
-from institution_node.approvals import Approvals
 from institution_node.logs.folder import load_logs
+from institution_node.state.approvals import Approvals
 from presentation.failure import BadInput
 from tests.commands import invoke_json
 from tests.flpadpm.studies.parties import Member, Party

@@ -11,11 +11,11 @@ from institution_node.advice import reasons
 from institution_node.advice.cohort import Cohort
 from institution_node.advice.page_data import learners_in
 from institution_node.advice.track_record import TrackRecord, track_record
-from institution_node.enrolment import open_state
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
 from institution_node.oversight.erasure import erase
 from institution_node.scoring.trained_node import TrainedNode
+from institution_node.state.enrolment import open_state
 from tests.institution_node.advice.college import (
     FORMULA,
     RECENCY,

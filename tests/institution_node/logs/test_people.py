@@ -3,9 +3,9 @@ import json
 import polars as pl
 import pytest
 
-from institution_node.logs.addresses import hidden
 from institution_node.logs.folder import load_logs
 from institution_node.logs.people import load_people
+from institution_node.logs.values.addresses import hidden
 from presentation.failure import BadInput
 from tests.institution_node.folders import visits, write
 

@@ -14,8 +14,8 @@ from institution_node.cli import app
 from institution_node.logs.folder import load_logs
 from institution_node.oversight.wording import at_most
 from presentation.failure import BadInput, Failure
-from privacy.audit import SENT
-from privacy.ledger import Ledger
+from privacy.budget.audit import SENT
+from privacy.budget.ledger import Ledger
 from privacy.state_folder import locked
 from tests.commands import invoke, invoke_json
 from tests.institution_node.nodes import SHARED, node_of, run_of, train_all

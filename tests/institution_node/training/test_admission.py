@@ -10,14 +10,14 @@ import pytest
 from flpadpm.institutions import with_enrolments
 from flpadpm.synthetic import synthetic_logs
 from flpadpm_proto.federation_pb2 import LABEL_INACTIVITY
-from institution_node.enrolment import open_state
 from institution_node.oversight.report import privacy_report
 from institution_node.policy import Refusal
-from institution_node.tensor_file import load_tensors
+from institution_node.state.enrolment import open_state
+from institution_node.state.tensor_file import load_tensors
 from institution_node.training.run_training import CHECKPOINT, _Checkpoint
 from models.assembly import build
 from presentation.failure import Failure
-from privacy.ledger import Ledger
+from privacy.budget.ledger import Ledger
 from tests.institution_node.nodes import SHARED, node_of, run_of, train_all
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from flpadpm.synthetic import synthetic_logs
 from institution_node.training.device import prepare_device
-from privacy.ledger import Ledger
+from privacy.budget.ledger import Ledger
 from tests.institution_node.nodes import SHARED, node_of, run_of
 
 prepare_device("cpu")

@@ -12,9 +12,9 @@ from institution_node.logs.folder import load_logs
 from institution_node.training.trainer import Trainer
 from models.assembly import build
 from models.catalogue import ACTIONS, PARAMETER_BOUND
-from privacy.mechanism import Calibration, Mechanism
-from privacy.randomness import Randomness
-from privacy.sampling import CLIPPING_NORM
+from privacy.budget.mechanism import Calibration, Mechanism
+from privacy.dp_sgd.randomness import Randomness
+from privacy.dp_sgd.sampling import CLIPPING_NORM
 from tests.institution_node.folders import on, visits, write
 
 COURSES = [f"c{number}" for number in range(20)]

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 
 from flpadpm_proto.federation_pb2 import Plan
-from privacy.certificate import Role
-from privacy.identity import Identity
 from privacy.secagg import Aggregator, Contributor, RoundContext
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
 
 LENGTH = 64
 PLAN = Plan(model="flpadpm", rounds=100)

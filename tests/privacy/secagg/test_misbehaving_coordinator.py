@@ -11,8 +11,6 @@ from hypothesis import strategies as st
 
 from flpadpm_proto import secagg_pb2 as wire
 from flpadpm_proto.federation_pb2 import Plan
-from privacy.certificate import Role
-from privacy.identity import Identity
 from privacy.secagg import (
     MAX_MEMBERS,
     Contributor,
@@ -26,6 +24,8 @@ from privacy.secagg import (
     shamir,
 )
 from privacy.secagg.roster import Roster, keys_statement
+from privacy.trust.certificate import Role
+from privacy.trust.identity import Identity
 from tests.privacy.secagg.federation import CONTEXT, LENGTH, PLAN, Attempt, carried
 
 

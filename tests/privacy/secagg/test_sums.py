@@ -120,5 +120,5 @@ def test_an_update_of_the_wrong_length_is_refused():
 
 
 def test_the_protocol_needs_no_torch():
-    code = "import sys, privacy.secagg, privacy.membership; sys.exit('torch' in sys.modules)"
+    code = "import sys, privacy.secagg, privacy.trust.membership; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

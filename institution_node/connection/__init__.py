@@ -1,0 +1,1 @@
+"""The gRPC client. It sees the node only as a `Participant`, and so holds no data."""

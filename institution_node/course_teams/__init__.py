@@ -1,0 +1,1 @@
+"""The reports for course teams, which describe groups and never one learner."""

@@ -1,0 +1,1 @@
+"""What the activity says of the calendar: the export's span and gaps, and each course's runs."""

@@ -1,0 +1,1 @@
+"""From each file's events to one table of daily counts."""

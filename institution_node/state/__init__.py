@@ -1,0 +1,1 @@
+"""A node's state folder, and the versioned files in it."""

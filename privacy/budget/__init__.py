@@ -1,0 +1,1 @@
+"""What runs cost each learner: the accountants, the ledger, the audit log and the report."""
