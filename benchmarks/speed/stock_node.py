@@ -109,6 +109,8 @@ class StockNode:
         loss = nn.BCEWithLogitsLoss()
         optimizer = torch.optim.Adam(model.parameters(), _TUNING_RATE, fused=True)
         best, logits, strikes = copy.deepcopy(model), logits_of(model, inputs), 0
+        each = nn.BCEWithLogitsLoss(reduction="none")
+        before = each(logits, labels)
         for _ in range(_MAX_CHECKS):
             for rows in data.random.choice(data.training, (_STEPS_PER_CHECK, _BATCH)):
                 batch, truth = data.examples(rows, hide=_HIDDEN_COURSES)
@@ -116,7 +118,9 @@ class StockNode:
                 loss(model(batch), truth).backward()
                 optimizer.step()
             now = logits_of(model, inputs)
-            if loss(now, labels) < loss(logits, labels) - _WORTHWHILE:
+            gain = before - each(now, labels)
+            faint = gain.mean() < gain.std() / len(gain) ** 0.5
+            if loss(now, labels) < loss(logits, labels) - _WORTHWHILE and not faint:
                 best, logits, strikes = copy.deepcopy(model), now, 0
             elif (strikes := strikes + 1) == _PATIENCE:
                 break

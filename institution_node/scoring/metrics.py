@@ -19,6 +19,10 @@ class Estimate:
     low: float
     high: float
 
+    @property
+    def standard_error(self) -> float:
+        return (self.high - self.low) / (2 * _Z_95)
+
 
 def auc(labels: Bools, scores: Floats, learners: Ints) -> Estimate:
     estimate = _estimate(*_auc_influence(labels, scores), learners)

@@ -39,16 +39,21 @@ def tune_network(model: LocalModel, training: Examples, validation: Examples) ->
         randomness=Randomness.for_simulation("tuning"),
         recipe=_RECIPE,
     )
-    best, strikes = model, 0
+    best, strikes, learners = None, 0, timeline.learner[checked.enrolments]
     lowest = before = losses(model)
     for _ in range(_MAX_CHECKS):
         trainer.train(steps=_STEPS_PER_CHECK, learning_rate=_LEARNING_RATE)
-        if (now := losses(student)).mean() < lowest.mean() - _WORTHWHILE:
-            best, lowest, strikes = replace(student, network=copy.deepcopy(student.network)), now, 0
+        gain = mean_estimate(before - (now := losses(student)), learners)
+        # The summaries leave little to learn, so beside them a faint gain is no reason to go on.
+        faint = model.network.has_summary_path and gain.value < gain.standard_error
+        if now.mean() < lowest.mean() - _WORTHWHILE and not faint:
+            lowest, strikes = now, 0
+            best = (
+                replace(student, network=copy.deepcopy(student.network)) if gain.low > 0 else None
+            )
         elif (strikes := strikes + 1) == _PATIENCE:
             break
-    gain = mean_estimate(before - lowest, timeline.learner[checked.enrolments])
-    return best if gain.low > 0 else None
+    return best
 
 
 class _Adjusted(DropoutModel):

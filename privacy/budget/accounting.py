@@ -14,7 +14,7 @@ from privacy.budget.mechanism import Mechanism
 
 _FINEST_ERROR = 1e-5  # for one step
 _CLOSE_ENOUGH = 0.985  # the share of ε that calibration must use
-_NOISES, _PRECISION, _FIRST_POWER = (0.1, 1e6), 0.997, 2.0
+_NOISES, _PRECISION = (0.1, 1e6), 0.997
 
 
 def epsilon_of(mechanisms: tuple[Mechanism, ...], *, delta: float, about: float) -> float:
@@ -73,13 +73,14 @@ def calibrate(
         within = renyi_of((count, training(middle)), order=order) <= reserved
         too_little, least = (too_little, middle) if within else (middle, least)
 
-    noise, enough, power, last = least, math.inf, _FIRST_POWER, None
+    # ε falls as a power of the noise, near enough. The first power is a guess.
+    noise, enough, power, last = least, math.inf, min(1 + 2 / least**2, 3.5), None
     while too_little < _PRECISION * enough:
         used = _prv_bound((count, training(noise)), delta, _error_for(epsilon)) / epsilon
         if _CLOSE_ENOUGH <= used <= 1:
             return training(noise)
         too_little, enough = (too_little, noise) if used <= 1 else (noise, enough)
-        if last:  # ε falls as a power of the noise, near enough.
+        if last:
             power = max(math.log(last[1] / used) / math.log(noise / last[0]), 1)
         last = noise, used
         noise *= (2 * used / (1 + _CLOSE_ENOUGH)) ** (1 / power)
