@@ -135,7 +135,6 @@ def predict(
     return advice_table(_node(logs, state), as_of=cutoff, day=day, top=top).to_pandas()
 
 
-@_keeping_logging()
 def evaluate(logs: Logs | Place, *, state: Place | None = None) -> pd.DataFrame:
     """A node's measures on held-out learners. `attrs["verdict"]` says whether joining helped."""
     from institution_node.scoring.verdict import flat_rows

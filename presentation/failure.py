@@ -15,6 +15,14 @@ class BadInput(Failure):
     exit_code = 2
 
 
+class Altered(BadInput):
+    def __init__(self, output: Path) -> None:
+        super().__init__(
+            f"{output} has been changed since it was written, and cannot be read. "
+            "Delete it or move it away, and run the command again."
+        )
+
+
 def check_version(path: Path, found: int, known: int) -> None:
     """Every stored format has a version, and none from a later release is read."""
     if found > known:

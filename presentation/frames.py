@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from presentation.failure import BadInput
+from presentation.failure import Altered
 from presentation.files import replacing
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe comes first.
@@ -27,10 +27,7 @@ def remove_rows(path: Path, column: str, text: str) -> int:
             ~pl.col(column).is_in([text, re.sub(_FORMULA, r"'\1", text)]).fill_null(False)
         )
     except pl.exceptions.PolarsError:
-        raise BadInput(
-            f"{path} has been changed since it was written, and cannot be read. "
-            "Delete it or move it away, and run the command again."
-        ) from None
+        raise Altered(path) from None
     if len(kept) < len(frame):
         with replacing(path) as file:
             (kept.write_parquet if is_parquet else kept.write_csv)(file)

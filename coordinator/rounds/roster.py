@@ -28,6 +28,7 @@ _REPLIES = {
     "final": ("received",),
 }
 _MAX_REASON_CHARACTERS = 500
+_MOST_NAMED = 8
 _TICK_SECONDS = 1.0
 _REMINDER_SECONDS = 15.0, 600.0  # the gap between reminders doubles from one to the other
 
@@ -232,7 +233,7 @@ class Roster:
             link.ask(ToNode(final=Final(shared=self._store.shared(run.id))))
 
 
-def listing(names: Iterable[str], most: int = 8) -> str:
+def listing(names: Iterable[str]) -> str:
     ordered = sorted(names)
-    rest = f" and {len(ordered) - most} more" if len(ordered) > most else ""
-    return ", ".join(ordered[:most]) + rest
+    rest = f" and {len(ordered) - _MOST_NAMED} more" if len(ordered) > _MOST_NAMED else ""
+    return ", ".join(ordered[:_MOST_NAMED]) + rest

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from presentation.failure import BadInput
+from presentation.failure import Altered, check_version
 
 _VERSION = 1
 _BLOCK = re.compile(rb'<script type="application/json" id="rows">(.*?)</script>', re.DOTALL)
@@ -25,11 +25,11 @@ def packed(rows: pl.DataFrame) -> dict[str, Any]:
 
 def learners_in(path: Path) -> list[str]:
     """Whom a page names. Another kind of page, written in a list's place, names nobody."""
-    block = _BLOCK.search(path.read_bytes())
+    if not (block := _BLOCK.search(path.read_bytes())):
+        return []
     try:
-        return list(json.loads(block[1])["columns"]["learner"]["values"]) if block else []
+        rows = json.loads(block[1])
+        check_version(path, rows["version"], _VERSION)
+        return list(rows["columns"]["learner"]["values"])
     except (ValueError, LookupError, TypeError):
-        raise BadInput(
-            f"{path} has been changed since it was written, and cannot be read. "
-            "Delete it or move it away, and run the command again."
-        ) from None
+        raise Altered(path) from None

@@ -36,6 +36,7 @@ def check(
     from presentation.frames import write_frame
 
     check_output(counts, *TABLE)
+    check_output(draft and draft / "courses.draft.csv", *TABLE)
     state = state_for(state, data)
     logs = load_logs(data, cache=cache_in(state))
     if draft:

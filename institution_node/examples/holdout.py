@@ -20,10 +20,10 @@ class Holdout:
     test: NDArray[np.bool_]
 
 
-def hold_out(learners: pl.Series, *, seed: int = 0, test_share: float = TEST_SHARE) -> Holdout:
+def hold_out(learners: pl.Series, *, seed: int = 0) -> Holdout:
     place = hash_ids(learners, key=f"holdout {seed}".encode()) / 2.0**64
-    test = place < test_share
-    training = place >= test_share + (1 - test_share) * VALIDATION_SHARE
+    test = place < TEST_SHARE
+    training = place >= TEST_SHARE + (1 - TEST_SHARE) * VALIDATION_SHARE
     return Holdout(training, ~training & ~test, test)
 
 

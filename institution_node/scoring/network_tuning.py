@@ -4,9 +4,11 @@ import copy
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from institution_node.arrays import Floats
+from institution_node.examples.course_slots import CourseSlots
 from institution_node.examples.labelled import Examples
 from institution_node.examples.timeline import Timeline
 from institution_node.scoring.local_model import LocalModel
@@ -31,10 +33,11 @@ def tune_network(model: LocalModel, training: Examples, validation: Examples) ->
         return surprise
 
     student = replace(model, network=copy.deepcopy(model.network))
+    adjusted = _Adjusted(student, timeline)
     trainer = Trainer(
-        _Adjusted(student, timeline),
+        adjusted,
         training,
-        student.slots,
+        adjusted.slots,
         calibration=None,
         randomness=Randomness.for_simulation("tuning"),
         recipe=_RECIPE,
@@ -57,18 +60,25 @@ def tune_network(model: LocalModel, training: Examples, validation: Examples) ->
 
 
 class _Adjusted(DropoutModel):
-    """A network under its adjustment. A course that is hidden from one is hidden from both."""
+    """A network under its adjustment. A course that is hidden from one is hidden from both.
+
+    Its `slots` are its own, since a course may have weights in the adjustment and no K and V.
+    """
 
     def __init__(self, model: LocalModel, timeline: Timeline) -> None:
         super().__init__()
-        self.network, self._adjusted = model.network, model.adjusted
-        by_course = [model.course_weights(timeline, column) for column in range(3)]
-        by_slot = by_course[0].new_zeros(model.slots.count, by_course[0].shape[1])
-        for slots, weights in zip(
-            model.slots.table(timeline.logs.courses).T, by_course, strict=True
-        ):
-            by_slot[slots] = weights
-        self._weights = by_slot.to(model.network.device)
+        courses = timeline.logs.courses
+        self.network, self.slots, self._adjusted = (
+            model.network,
+            CourseSlots.of(courses),
+            model.adjusted,
+        )
+        own = self.slots.table(courses).T.ravel()
+        first = torch.from_numpy(np.unique(own, return_index=True)[1])
+        inner = torch.from_numpy(model.slots.table(courses).T.ravel())
+        weights = torch.cat([model.course_weights(timeline, column) for column in range(3)])
+        self._inner, self._weights = (one[first].to(self.device) for one in (inner, weights))
 
     def forward(self, inputs: Inputs) -> Tensor:
-        return self._adjusted(inputs, self.network(inputs), self._weights[inputs.slots])
+        logits = self.network(inputs._replace(slots=self._inner[inputs.slots]))
+        return self._adjusted(inputs, logits, self._weights[inputs.slots])

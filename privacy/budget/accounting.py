@@ -42,7 +42,7 @@ def _prv_bound(mechanisms: tuple[Mechanism, ...], delta: float, error: float) ->
     # It takes log(1 - q) at q = 1, in a branch that it discards.
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        return float(accountant.get_epsilon(delta, eps_error=error))
+        return max(float(accountant.get_epsilon(delta, eps_error=error)), 0.0)
 
 
 def renyi_of(mechanisms: Sequence[Mechanism], *, order: float) -> float:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from presentation.failure import Failure
+from presentation.failure import Failure, check_version
 from presentation.files import naming
 from privacy.budget.ledger import Ledger, now
 from privacy.trust.identity import Identity
@@ -80,7 +80,11 @@ class AuditLog:
 
     def _lines(self) -> list[tuple[bytes, dict[str, Any] | None]]:
         lines = self.path.read_bytes().splitlines() if self.path.exists() else []
-        return [(line, _parse(line)) for line in lines]
+        parsed = [(line, _parse(line)) for line in lines]
+        for _, entry in parsed:
+            if entry and isinstance(version := entry.get("version"), int):
+                check_version(self.path, version, _VERSION)
+        return parsed
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:

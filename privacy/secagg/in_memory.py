@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from privacy.secagg.aggregator import Aggregate, Aggregator
 from privacy.secagg.context import RoundContext
 from privacy.secagg.contributor import Contributor
-from privacy.secagg.roster import MIN_MEMBERS
 from privacy.secagg.stage import Stage
 from privacy.trust.identity import Identity
 
@@ -20,16 +19,13 @@ def aggregate(
     updates: Mapping[Identity, NDArray[np.floating[Any]]],
     *,
     dropouts: Mapping[Identity, Stage] = MappingProxyType({}),
-    min_threshold: int = MIN_MEMBERS,
 ) -> Aggregate:
     """The mean of `updates` by the real protocol. A dropout is silent from its stage onwards."""
     members = {party.certificate.fingerprint: party.certificate for party in updates}
     leaving = {party.certificate.fingerprint: stage for party, stage in dropouts.items()}
-    aggregator = Aggregator(context, members, min_threshold=min_threshold)
+    aggregator = Aggregator(context, members)
     nodes = {
-        party.certificate.fingerprint: Contributor(
-            context, update, party, members, min_threshold=min_threshold
-        )
+        party.certificate.fingerprint: Contributor(context, update, party, members)
         for party, update in updates.items()
     }
     for member, node in nodes.items():

@@ -1,9 +1,6 @@
 import json
 
-import polars as pl
-
 from institution_node.check import show, summarise
-from presentation.frames import write_frame
 from tests.institution_node.logs.folders import ACTIVITY, load
 
 
@@ -27,11 +24,3 @@ def test_the_summary_accounts_for_the_folder_and_names_no_learner(tmp_path, caps
     shown = capsys.readouterr().out
     for fact in ("opted out: 1", "[red]dance", "50.0%", "no dates: 1", "Gaps in the export: none"):
         assert fact in shown
-
-
-def test_written_text_stays_text_in_a_spreadsheet(tmp_path):
-    frame = pl.DataFrame({"learner": ["=1+1", "@a", "a-b"], "change": [-1, 2, 3]})
-    write_frame(frame.cast({"learner": pl.Categorical}), tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_text() == "learner,change\n'=1+1,-1\n'@a,2\na-b,3\n"
-    write_frame(frame, tmp_path / "out.parquet")
-    assert pl.read_parquet(tmp_path / "out.parquet").equals(frame)

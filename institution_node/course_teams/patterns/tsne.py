@@ -16,7 +16,7 @@ _SHAPES = (
     "m-1-3h2v2h2v2h-2v2h-2v-2h-2v-2h2z",
 )
 _WIDTH, _HEIGHT, _MARGIN, _LINE, _LETTER = 360, 280, 10, 17, 7.2
-_LONGEST_NAME = 48
+_LONGEST_NAME, _LEARNING_RATE = 48, 100.0
 _MAX_DIMENSIONS = 50  # Neighbours are found much sooner among the main components.
 
 
@@ -26,7 +26,6 @@ def embed(
     seed: int,
     iterations: int = 1000,
     perplexity: float = 30.0,
-    learning_rate: float = 100.0,
 ) -> NDArray[np.float64]:
     """Place N vectors in a plane, near those that they resemble. (N, 2)
 
@@ -45,7 +44,7 @@ def embed(
     method = TSNE(
         perplexity=min(perplexity, (len(centred) - 1) / 3),
         max_iter=iterations,
-        learning_rate=learning_rate,
+        learning_rate=_LEARNING_RATE,
         init="pca" if centred.shape[1] > 1 else "random",
         random_state=seed,
     )

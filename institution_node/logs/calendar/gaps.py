@@ -19,6 +19,7 @@ Numbers = NDArray[np.intp]
 # who act independently would stay away by chance once in 10^8, but real ones keep the same hours.
 IMPLAUSIBLE = 20
 _NEIGHBOURS, _FORTNIGHT = 28, 14
+_STEEPEST_FADE = 1 / 3  # of attendance, left after a week
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,9 @@ def _is_cut_short(level: Levels) -> bool:
     """Whether the last day has under half the attendance of its weekday in recent weeks."""
     if len(level) < 8:
         return False
-    # Attendance fades, and the days before the last say by how much since a week ago.
-    lately, before = level[-7:-1], level[-14:-8]
-    faded = level[-8] * lately.mean() / max(before.mean(), 1) if len(before) == 6 else level[-8]
-    return bool(min(level[-8:-23:-7].min(), faded) >= max(IMPLAUSIBLE, 2 * level[-1] + 1))
+    # Attendance fades, and the days before the last say by how much since a week ago, unless they
+    # are too quiet to tell or fell as steeply as in a holiday.
+    lately, before = level[-7:-1].sum(), level[-14:-8].sum()
+    fading = before >= IMPLAUSIBLE and _STEEPEST_FADE * before <= lately < before
+    usual = min(level[-8:-23:-7].min(), level[-8] * (lately / before if fading else 1))
+    return bool(usual >= max(IMPLAUSIBLE, 2 * level[-1] + 1))

@@ -4,7 +4,7 @@ import csv
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from gzip import GzipFile
 from io import BytesIO
 from pathlib import Path
@@ -133,41 +133,65 @@ def _cells(
 
 
 class JsonLines(_Text):
-    """One JSON object on each line. `value.url` is the `url` of the object `value`."""
+    """One JSON object on each line. If `value` is one of the `groups`, `value.url` is its `url`."""
 
-    @cached_property
+    def __init__(self, path: Path, name: str, head: str, groups: tuple[str, ...] = ()) -> None:
+        super().__init__(path, name, head)
+        self._groups = groups
+
+    @property
     def headers(self) -> list[Header]:
-        keys: dict[str, object] = {}
-        for line in self.head.split("\n"):
-            if line.lstrip().startswith("{"):
-                with suppress(ValueError, RecursionError):
-                    for key, value in json.loads(line).items():
-                        nested = isinstance(value, dict)
-                        keys |= {f"{key}.{name}": 0 for name in value} if nested else {key: 0}
-        return [Header(tuple(keys))]
+        return [Header(_keys(self.head, self._groups))]
 
     def batches(self, header: Header, columns: Mapping[str, int]) -> Iterator[pl.DataFrame]:
-        keys = {name: header.cells[at] for name, at in columns.items()}
-        flat = [key for key in keys.values() if "." not in key or f'"{key}"' in self.head]
-        nested = [key.split(".", 1) for key in keys.values() if key not in flat]
-        groups = {
-            group: pl.Struct({name: pl.String for of, name in nested if of == group})
-            for group, _ in nested
+        paths = {name: self._path_of(header.cells[at]) for name, at in columns.items()}
+        schema: dict[str, pl.DataType] = {}
+        for key, *inner in paths.values():
+            fields = {path[-1]: pl.String for path in paths.values() if path[0] == key}
+            schema[key] = pl.Struct(fields) if inner else pl.String()
+        values = {
+            name: pl.col(key).struct[inner[0]] if inner else pl.col(key)
+            for name, (key, *inner) in paths.items()
         }
-        schema = {**dict.fromkeys(flat, pl.String()), **groups}
         for block in text.blocks(self.path):
             try:
-                rows, broken = pl.read_ndjson(block, schema=schema), pl.lit(False)
-            except pl.exceptions.ComputeError:  # slower, but a broken line costs only itself
-                lines = pl.Series(block.decode().split("\n")[:-1]).str.strip_chars()
-                sound = lines.str.starts_with("{") & lines.str.json_path_match("$").is_not_null()
-                mended = lines.set(~sound, "{}").str.join("\n")[0].encode()
-                rows = pl.read_ndjson(mended, schema=schema, ignore_errors=True)
-                broken = pl.lit(~sound & (lines != ""))
-            yield (rows.unnest([*groups], separator=".") if groups else rows).select(
-                **{name: pl.col(key) for name, key in keys.items()},
-                fault=pl.when(broken).then(pl.lit("not a JSON object")),
-            )
+                rows = pl.read_ndjson(block, schema=schema).select(**values)
+                yield rows.with_columns(fault=pl.lit(None, pl.String))
+            except pl.exceptions.PolarsError:
+                yield _line_by_line(block, paths)
+
+    def _path_of(self, key: str) -> list[str]:
+        group, _, name = key.partition(".")
+        return (
+            [group, name]
+            if name and group in self._groups and f'"{key}"' not in self.head
+            else [key]
+        )
+
+
+@lru_cache(maxsize=8)
+def _keys(head: str, groups: tuple[str, ...]) -> tuple[str, ...]:
+    keys: dict[str, object] = {}
+    for line in head.split("\n"):
+        if line.lstrip().startswith("{"):
+            with suppress(ValueError, RecursionError):
+                for key, value in json.loads(line).items():
+                    nested = key in groups and isinstance(value, dict)
+                    keys |= {f"{key}.{name}": 0 for name in value} if nested else {key: 0}
+    return tuple(keys)
+
+
+def _line_by_line(block: bytes, paths: Mapping[str, list[str]]) -> pl.DataFrame:
+    """Slower, but a broken line costs only itself."""
+    line = pl.col("line").str.strip_chars()
+    sound = line.str.starts_with("{") & line.str.json_path_match("$").is_not_null()
+    values = {
+        name: line.str.json_path_match("$" + "".join(f"['{key}']" for key in path))
+        for name, path in paths.items()
+    }
+    return pl.DataFrame({"line": block.decode().split("\n")[:-1]}).select(
+        **values, fault=pl.when(~sound & (line != "")).then(pl.lit("not a JSON object"))
+    )
 
 
 class Parquet(Source):

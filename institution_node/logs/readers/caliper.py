@@ -7,15 +7,9 @@ import polars as pl
 
 from institution_node.logs.files.json_log import LINE, SEARCH_RESULTS, JsonLog, Shape
 from institution_node.logs.files.source import Source
-from institution_node.logs.readers.left_out import (
-    AUTOMATIC,
-    BORROWED,
-    NO_COURSE,
-    REPEAT,
-    Repeats,
-    because,
-)
+from institution_node.logs.readers.left_out import AUTOMATIC, BORROWED, NO_COURSE, REPEAT, because
 from institution_node.logs.readers.open_edx import COURSE_KEY
+from institution_node.logs.readers.repeats import Repeats
 from institution_node.logs.readers.rules import Rules, batch
 from institution_node.logs.reading import Reading
 from institution_node.logs.values import addresses

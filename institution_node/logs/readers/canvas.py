@@ -8,7 +8,8 @@ import polars as pl
 
 from institution_node.logs.files.source import Source, folded
 from institution_node.logs.readers import canvas_tables, dumps
-from institution_node.logs.readers.left_out import BORROWED, NO_COURSE, Repeats, first_of
+from institution_node.logs.readers.left_out import BORROWED, NO_COURSE, first_of
+from institution_node.logs.readers.repeats import Repeats
 from institution_node.logs.reading import Reading
 from institution_node.logs.values.actions import IGNORED, vocabulary
 from institution_node.logs.values.cells import folded_text

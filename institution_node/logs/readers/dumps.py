@@ -10,9 +10,14 @@ from institution_node.logs.values import cells
 from institution_node.logs.values.times import Clock
 from institution_node.settings import Settings
 
+# Canvas Data 2 groups a row's columns, as nested objects or as prefixes of the headings.
+_GROUPS = ("key", "value", "meta")
+
 
 def table(source: Source, names: Sequence[str]) -> Table:
-    """Find the columns with these names, which Canvas Data 2 puts under `key` and `value`."""
+    """Find the columns with these names, whether or not they have a group's prefix."""
+    if isinstance(source, JsonLines):
+        source = JsonLines(source.path, source.name, source.head, _GROUPS)
     return source.table({name: [name, f"key.{name}", f"value.{name}"] for name in names})
 
 

@@ -10,8 +10,9 @@ import polars as pl
 from institution_node.logs.files.source import Header, Source, Table, folded
 from institution_node.logs.lists import refuse_faults
 from institution_node.logs.readers import dumps, moodle_report
-from institution_node.logs.readers.left_out import Repeats, first_of
+from institution_node.logs.readers.left_out import first_of
 from institution_node.logs.readers.moodle_events import ACTIONS, FRONT_PAGE, RULES, judged
+from institution_node.logs.readers.repeats import Repeats
 from institution_node.logs.reading import Reading
 from institution_node.logs.values.cells import folded_text
 from institution_node.logs.values.numbering import EachDistinct

@@ -12,15 +12,9 @@ from institution_node.logs.files.json_log import LINE, SEARCH_RESULTS, JsonLog, 
 from institution_node.logs.files.source import Source
 from institution_node.logs.readers import moodle_events as moodle
 from institution_node.logs.readers import xapi_table
-from institution_node.logs.readers.left_out import (
-    AUTOMATIC,
-    ECHO,
-    NOT_SIGNED_IN,
-    REPEAT,
-    Repeats,
-    because,
-)
+from institution_node.logs.readers.left_out import AUTOMATIC, ECHO, NOT_SIGNED_IN, REPEAT, because
 from institution_node.logs.readers.open_edx import COURSE_KEY
+from institution_node.logs.readers.repeats import Repeats
 from institution_node.logs.readers.rules import Rules, batch
 from institution_node.logs.reading import Reading
 from institution_node.logs.values import addresses

@@ -7,14 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from institution_node.logs.files.containers import JsonLines
 from institution_node.logs.files.json_log import LINE
 from institution_node.logs.files.source import Source, Table
 
 
 def find(source: Source) -> Table | None:
     """Find Learning Locker's table, whose headings are paths such as `statement.verb.id`."""
-    for header in () if isinstance(source, JsonLines) else source.headers:
+    for header in source.headers:
         cells = [cell.strip() for cell in header.cells]
         paths = {c: at for at, c in enumerate(cells) if re.match(r"statement\.|voided$", c)}
         if all(any(p.startswith(f"statement.{key}") for p in paths) for key in ("actor", "verb")):

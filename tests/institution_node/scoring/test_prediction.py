@@ -6,8 +6,9 @@ import pytest
 
 from institution_node.examples.labelled import Examples, Label
 from institution_node.scoring.prediction import export_age
+from presentation.failure import BadInput
 from tests.institution_node.folders import on, timeline_of, visits
-from tests.institution_node.risks import predict
+from tests.institution_node.risks import predict, untuned
 
 
 class Silence:
@@ -58,3 +59,26 @@ def test_missing_days_make_no_dropouts(timeline):
 
 def test_the_age_of_an_export(timeline):
     assert export_age(replace(timeline.logs, last_day=date.today() - timedelta(days=9))) == 9
+
+
+def test_without_course_dates_later_days_ask_for_them(tmp_path):
+    timeline = timeline_of(tmp_path, activity=visits("a", "c", [0, 45]) + visits("b", "c", [20]))
+    model, _, _ = untuned(timeline.logs)
+    assert predict(model, timeline, as_of=on(25))["day"].sort().to_list() == [6, 26]
+    assert predict(model, timeline, day=20)["as_of"].sort().to_list() == [on(19), on(39)]
+    with pytest.raises(BadInput, match=r"courses\.csv"):
+        predict(model, timeline)
+
+
+def test_a_date_lists_those_enrolled_then_and_a_day_lists_everyone(tmp_path):
+    timeline = timeline_of(
+        tmp_path,
+        activity=visits("here", "c", [0, 20])
+        + visits("late", "c", [15])
+        + visits("x", "over", [1]),
+        courses=[("c", on(0), on(50), None), ("over", on(0), on(5), None)],
+        roster=[("absent", "c", None, None), ("gone", "c", on(0), on(8))],
+    )
+    model, _, _ = untuned(timeline.logs)
+    assert predict(model, timeline, as_of=on(10))["learner"].to_list() == ["absent", "here"]
+    assert len(predict(model, timeline, day=10)) == 5

@@ -6,26 +6,14 @@ import pytest
 import torch
 
 from flpadpm.synthetic import synthetic_logs
-from institution_node.examples.course_slots import CourseSlots
-from institution_node.examples.holdout import hold_out
 from institution_node.examples.labelled import Examples, Label
 from institution_node.examples.timeline import Timeline
 from institution_node.scoring.adjustment import Evidence, fit_adjustment
 from institution_node.scoring.local_model import FILE, LocalModel
-from institution_node.scoring.network_tuning import tune_network
-from institution_node.scoring.tuning import federated_model, tune
-from models.assembly import build
-from presentation.failure import BadInput, Failure
-from tests.institution_node.folders import on, timeline_of, visits
-from tests.institution_node.risks import predict
-
-
-def untuned(logs, name="flpadpm", label=Label("outcome")):  # noqa: B008
-    timeline, slots = Timeline(logs), CourseSlots.of(logs.courses)
-    holdout = hold_out(logs.enrolments["learner"])
-    network = build(name, course_slots=slots.count, seed=0)
-    model = federated_model(name, network, slots, Examples(timeline, label, holdout.training))
-    return model, timeline, holdout
+from institution_node.scoring.network_tuning import _Adjusted, tune_network
+from institution_node.scoring.tuning import tune
+from presentation.failure import Failure
+from tests.institution_node.risks import predict, untuned
 
 
 @pytest.mark.parametrize("scales", [[1, 1, 1], [1, 0, 1]], ids=["all terms", "one unused"])
@@ -58,18 +46,6 @@ def test_the_adjustment_is_the_optimum_of_its_penalised_likelihood(scales):
     optimizer.step(loss)
     expected = torch.cat([steps[:1], weights(), steps[:1] + steps[1]]).detach()
     torch.testing.assert_close(found.weights, expected, atol=5e-3, rtol=0)
-
-
-def test_a_course_not_seen_in_training_takes_its_familys_slot_or_else_the_default():
-    def table(**families):
-        return pl.DataFrame({"course": list(families), "family": list(families.values())})
-
-    slots = CourseSlots.of(table(a1="a", a2="a", solo="solo")).trained_on(
-        table(a1="a", solo="solo")
-    )
-    best = slots.table(table(a1="a", a2="a", a3="a", rerun="solo", new="new"))[:, 0]
-    family = slots.families["a"]
-    assert best.tolist() == [slots.courses["a1"], family, family, slots.courses["solo"], 0]
 
 
 def test_with_too_few_labels_the_federated_model_is_kept():
@@ -110,24 +86,17 @@ def test_the_network_is_tuned_on_a_copy_and_only_while_validation_learners_gain(
     assert tune_network(model, training, Examples(contrary, model.label, ~holdout.training)) is None
 
 
-def test_without_course_dates_later_days_ask_for_them(tmp_path):
-    timeline = timeline_of(tmp_path, activity=visits("a", "c", [0, 45]) + visits("b", "c", [20]))
-    model, _, _ = untuned(timeline.logs)
-    assert predict(model, timeline, as_of=on(25))["day"].sort().to_list() == [6, 26]
-    assert predict(model, timeline, day=20)["as_of"].sort().to_list() == [on(19), on(39)]
-    with pytest.raises(BadInput, match=r"courses\.csv"):
-        predict(model, timeline)
-
-
-def test_a_date_lists_those_enrolled_then_and_a_day_lists_everyone(tmp_path):
-    timeline = timeline_of(
-        tmp_path,
-        activity=visits("here", "c", [0, 20])
-        + visits("late", "c", [15])
-        + visits("x", "over", [1]),
-        courses=[("c", on(0), on(50), None), ("over", on(0), on(5), None)],
-        roster=[("absent", "c", None, None), ("gone", "c", on(0), on(8))],
-    )
-    model, _, _ = untuned(timeline.logs)
-    assert predict(model, timeline, as_of=on(10))["learner"].to_list() == ["absent", "here"]
-    assert len(predict(model, timeline, day=10)) == 5
+@pytest.mark.parametrize("with_slots", [1, 9], ids=["one course", "every course"])
+def test_the_network_is_tuned_under_the_weights_with_which_it_scores(with_slots):
+    model, timeline, holdout = untuned(logs := synthetic_logs(400))
+    model = tune(model, timeline, holdout)
+    model = replace(model, slots=model.slots.trained_on(logs.courses[:with_slots]))
+    for parameter in model.network.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    enrolments, cutoffs, _ = Examples(timeline, model.label, holdout.training).spread(200)
+    adjusted = _Adjusted(model, timeline)
+    for column in (0, 2):
+        slots = adjusted.slots.table(logs.courses)[timeline.course[enrolments], column]
+        risks = adjusted(timeline.inputs(enrolments, cutoffs, slots)).detach().sigmoid()
+        expected = model.risks(timeline, enrolments, cutoffs, as_new=bool(column))
+        np.testing.assert_allclose(risks, expected, atol=1e-5)

@@ -57,5 +57,5 @@ def test_a_run_far_below_its_epsilon_is_accounted_for_on_a_bounded_grid(monkeypa
     monkeypatch.setattr(PRVAccountant, "get_epsilon", noting)
     run = run_settings.calibrate_run(10**6, steps=1100, epsilon=0.1, delta=1e-3, order=31.5)
     assert errors == [0.002]
-    assert epsilon_of((run.count, run.training), delta=1e-3, about=0.1) < 0.01
+    assert 0 <= epsilon_of((run.count, run.training), delta=1e-3, about=0.1) < 0.01
     assert min(errors) > 3e-4

@@ -102,3 +102,9 @@ def test_a_last_day_that_is_cut_short_is_a_gap_unless_the_owner_vouches_for_it(t
 def test_a_quiet_last_day_in_a_fading_course_is_no_gap(tmp_path):
     fading = "".join(activity([d], round(200 * 0.88**d)) for d in range(21))
     assert load(tmp_path, {"a.csv": HEADER + fading}).gaps.is_empty()
+
+
+@pytest.mark.parametrize("days", [range(15), range(0, 21, 7)], ids=["after a break", "weekly"])
+def test_a_quiet_week_does_not_hide_a_last_day_that_is_cut_short(tmp_path, days):
+    log = HEADER + activity(days, 100) + activity(range(21), 2) + activity([21], 10)
+    assert rows(load(tmp_path, {"a.csv": log}).gaps) == [(day(21), day(21), None)]

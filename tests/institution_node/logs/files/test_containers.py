@@ -51,8 +51,9 @@ SAVED = {
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "lines.jsonl": saved(FRAME.write_ndjson),
     "nested.jsonl": saved(
-        FRAME.with_columns(learner=pl.struct(id="learner", active=True)).write_ndjson
+        FRAME.with_columns(user=pl.struct(id=1), event=pl.struct(count=9, date=1)).write_ndjson
     ),
+    "huge number.jsonl": saved(FRAME.write_ndjson).replace(b"{", b'{"trace":%d,' % 2**130),
     "[typed].parquet": saved(FRAME.write_parquet),
     "packed.parquet.gz": gzip.compress(saved(FRAME.write_parquet)),
     "book.xlsx": workbook(
