@@ -12,7 +12,7 @@ from institution_node.commands.options import Model
 from models.catalogue import DEFAULT_MODEL
 from presentation import command
 from presentation.command import JsonFlag
-from presentation.files import TABLE, check_output
+from presentation.files import TABLE
 from presentation.terminal import print_json, print_table, say
 
 app = command.new_app("Try federated dropout prediction on one machine.")
@@ -97,9 +97,10 @@ def simulate(
 ) -> None:
     """Compare training alone, federating at several ε and pooling, in one process."""
     from institution_node.logs.folder import load_logs
+    from institution_node.state.outputs import check_destination
     from presentation.frames import write_rows
 
-    check_output(out, *TABLE)
+    check_destination(out, data, None, *TABLE)
     logs = load_logs(data)
     from flpadpm.simulation import compare
 

@@ -97,8 +97,8 @@ def show(summary: dict[str, Any]) -> None:
         print_table([column.capitalize() for column in rows[0]], (row.values() for row in rows))
     if summary["drafts"]:
         say(
-            "`check --draft DIR` writes them. To confirm a draft, correct it, take `.draft` out of "
-            "its name and put it in the data folder."
+            "To confirm a draft from `check --draft DIR`, correct it, take `.draft` out of its "
+            "name and put it in the data folder."
         )
 
 

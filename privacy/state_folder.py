@@ -39,7 +39,9 @@ def make_private(state: Path) -> None:
 
 
 @contextmanager
-def locked(state: Path) -> Iterator[None]:
+def locked(
+    state: Path, *, remedy: str = "Stop that process, or give this one its own folder with --state."
+) -> Iterator[None]:
     """Make `state` private, and hold it. Readers need no lock."""
     make_private(state)
     with open(state / _LOCK, "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
@@ -49,10 +51,7 @@ def locked(state: Path) -> Iterator[None]:
                 break
             time.sleep(_PAUSE_SECONDS)
         else:
-            raise Failure(
-                f"The state folder {state} is in use by another process. "
-                "Stop that process, or give this one its own folder with --state."
-            )
+            raise Failure(f"The state folder {state} is in use by another process. {remedy}")
         file.truncate(0)
         yield
 

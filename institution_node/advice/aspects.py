@@ -129,7 +129,7 @@ FEW_DAYS = Aspect(
     lambda own, usual: _behind(own.days, usual.days),
     lambda own, usual, x: _with_visits(x, usual, usual.days - own.days, _before_silence(own)),
     lambda own, usual: against(
-        pl.format(f"Active on {{}} of {WINDOW_DAYS} days", number(own.days)), usual.days
+        pl.format(f"Active on {{}} of the last {WINDOW_DAYS} days", number(own.days)), usual.days
     ),
     "Help them plan regular study times.",
 )

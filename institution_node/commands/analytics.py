@@ -9,7 +9,7 @@ import typer
 from institution_node.commands.options import Data, State
 from institution_node.opening import node_and_people, trained_node
 from presentation.command import JsonFlag
-from presentation.files import PAGE, TABLE, check_output, write_text
+from presentation.files import PAGE, TABLE, check_output, is_page, write_text
 from presentation.terminal import messages, print_json, say
 
 app = typer.Typer()
@@ -32,11 +32,11 @@ def check(
     from institution_node.logs.calendar.drafts import write_drafts
     from institution_node.logs.folder import load_logs
     from institution_node.state.location import cache_in, state_for
-    from institution_node.state.outputs import note_outputs
+    from institution_node.state.outputs import check_destination, note_outputs
     from presentation.frames import write_frame
 
-    check_output(counts, *TABLE)
     check_output(draft and draft / "courses.draft.csv", *TABLE)
+    check_destination(counts, data, state, *TABLE)
     state = state_for(state, data)
     logs = load_logs(data, cache=cache_in(state))
     if draft:
@@ -77,8 +77,9 @@ def predict(
 ) -> None:
     """Write the list of learners at risk, with reasons and a suggested action."""
     from institution_node.state.location import existing_state
+    from institution_node.state.outputs import check_destination
 
-    check_output(out, *PAGE, *TABLE)
+    check_destination(out, data, state, *PAGE, *TABLE)
     state = existing_state(state, data)
     node, people = node_and_people(data, state, need_tutors=by == "tutor")
     from institution_node.advice.lists import write_lists
@@ -89,8 +90,9 @@ def predict(
         each = {str(path): rows for path, rows in files.items()}
         print_json({"out": out, "enrolments": sum(files.values()), "files": each} | facts)
         return
+    parts = f", at most {top:,} in each part," if top and is_page(out) else ""
     for path, rows in files.items():
-        say(f"Wrote {rows:,} enrolments to {path}")
+        say(f"Wrote {rows:,} enrolments{parts} to {path}")
     say(f"Risk means {node.model.label}.")
 
 
@@ -106,10 +108,12 @@ def evaluate(
     """Measure the model on held-out learners, and say whether joining helped."""
     from institution_node.scoring import verdict
     from institution_node.state.location import existing_state
+    from institution_node.state.outputs import check_destination
     from presentation.frames import write_rows
 
-    check_output(out, ".json", *TABLE)
-    evaluation = trained_node(data, existing_state(state, data)).evaluate()
+    check_destination(out, data, state, ".json", *TABLE)
+    state = existing_state(state, data)
+    evaluation = trained_node(data, state).evaluate()
     if out and out.suffix.lower() == ".json":
         write_text(json.dumps(evaluation, indent=2), out)
     elif out:

@@ -9,7 +9,7 @@ import typer
 from institution_node.commands.options import Data, State
 from institution_node.opening import trained_node
 from presentation.command import JsonFlag
-from presentation.files import PAGE, TABLE, check_output, is_page, write_text
+from presentation.files import PAGE, TABLE, is_page, write_text
 from presentation.terminal import messages, print_json
 
 app = typer.Typer()
@@ -24,8 +24,9 @@ def paths(data: Data, state: State = None, out: Out = None, as_json: JsonFlag = 
     """Find the routes through a course that go with more or less dropout. It needs no model."""
     from institution_node.logs.folder import load_logs
     from institution_node.state.location import cache_in, check_erasures, has_state, state_for
+    from institution_node.state.outputs import check_destination
 
-    check_output(out, *PAGE, *TABLE)
+    check_destination(out, data, state, *PAGE, *TABLE)
     if has_state(state := state_for(state, data)):
         check_erasures(state, data)
     logs = load_logs(data, cache=cache_in(state))
@@ -38,8 +39,9 @@ def paths(data: Data, state: State = None, out: Out = None, as_json: JsonFlag = 
 def patterns(data: Data, state: State = None, out: Out = None, as_json: JsonFlag = False) -> None:
     """Show the learning patterns that the model has found in each course."""
     from institution_node.state.location import existing_state
+    from institution_node.state.outputs import check_destination
 
-    check_output(out, *PAGE, *TABLE)
+    check_destination(out, data, state, *PAGE, *TABLE)
     node = trained_node(data, existing_state(state, data))
     from institution_node.course_teams.patterns import analysis, report
 

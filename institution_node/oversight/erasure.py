@@ -9,7 +9,13 @@ import polars as pl
 from institution_node.advice.page_data import learners_in
 from institution_node.examples.timeline import Timeline
 from institution_node.logs.folder import load_logs
-from institution_node.state.location import CACHE, OPT_OUTS, check_erasures, has_state
+from institution_node.state.location import (
+    CACHE,
+    OPT_OUTS,
+    check_erasures,
+    has_state,
+    one_machine_state,
+)
 from institution_node.state.outputs import outputs
 from presentation.failure import BadInput
 from presentation.files import is_page, replacing
@@ -37,10 +43,13 @@ def erase(learner: str, data: Path, state: Path) -> Erasure:
             f"{data / 'excluded.csv'}, and write any file of counts again."
         )
     learner = learner.strip()
-    with locked(state):
+    # Before the node first served, `check` without --state kept its files in the default place.
+    places = dict.fromkeys([state, one_machine_state(data)])
+    with locked(state, remedy="Stop the node, erase the learner, and start it again."):
         check_erasures(state, data)
         enrolments = load_logs(data).enrolments.filter(learner=learner).height
-        written = [path for path in outputs(state) if path.exists()]
+        noted = dict.fromkeys(path for place in places for path in outputs(place))
+        written = [path for path in noted if path.exists()]
         pages = [path for path in written if is_page(path) and learner in learners_in(path)]
         removed = {
             str(path): remove_rows(path, "learner", learner)
@@ -58,8 +67,8 @@ def erase(learner: str, data: Path, state: Path) -> Erasure:
         if learner not in listed:
             with replacing(data / OPT_OUTS) as file:
                 pl.DataFrame({"learner": [*listed, learner]}).write_csv(file)
-        if (state / CACHE).exists():
-            shutil.rmtree(state / CACHE)
+        for cache in filter(Path.exists, (place / CACHE for place in places)):
+            shutil.rmtree(cache)
         rebuilt = _rebuild_model(data, state)
         facts = {"enrolments": enrolments, "rows": sum(removed.values())}
         AuditLog(state).record(ERASED, **facts, listed_in=(data / OPT_OUTS).resolve())

@@ -80,6 +80,8 @@ def cost(plan: Plan, policy: Policy, timeline: Timeline, state: Path) -> dict[st
             key: after["runs"][-1][key]
             for key in ("plan", "learners", "epsilon", "delta", "mechanisms")
         },
+        "earlier_runs": len(earlier),
+        "state": state,
         "sitting_out": len(candidates) - len(learners),
         "after": {key: after[key] for key in ("epsilon", "delta", "lifetime")},
     }

@@ -70,8 +70,9 @@ def _cap(report: dict[str, Any]) -> float:
 
 def what_is_left(lifetime: dict[str, Any]) -> str:
     return (
-        f"The lifetime cap is ε = {lifetime['cap']:g}, by a more cautious count in which the "
-        f"learner who has spent most stands at {at_most(lifetime['epsilon'])}. Further runs at "
+        f"The lifetime cap is ε = {lifetime['cap']:g}. Spending is counted against it more "
+        "cautiously than in the figures for the runs, and by that count the learner who has spent "
+        f"most stands at {at_most(lifetime['epsilon'])}. Further runs at "
         f"ε = {lifetime['run_epsilon']:g}: at least {lifetime['runs_left']} for that learner, and "
         f"{lifetime['runs_for_a_new_learner']} for a new one. Learners who would sit out the next "
         f"run: {lifetime['learners_at_cap']:,}."
@@ -117,6 +118,7 @@ def show_preview(preview: dict[str, Any]) -> None:
         f"at most {at_most(after['epsilon'])}."
     )
     say(f"After it: {what_is_left(after['lifetime'])}")
+    say(f"Earlier runs counted, from {preview['state']}: {preview['earlier_runs']:,}.")
     say("Nothing has been spent.")
 
 

@@ -24,8 +24,8 @@ def verdict(evaluation: dict[str, Any]) -> str:
     return (
         f"{answer}: the AUC is {overall['model']['auc']:.3f}, "
         f"against {overall['alone']['auc']:.3f} "
-        f"alone (a difference of {gain['value']:+.3f}, 95% interval {gain['low']:+.3f} to "
-        f"{gain['high']:+.3f})."
+        f"alone (a difference of {gain['value']:+z.3f}, 95% interval {gain['low']:+z.3f} to "
+        f"{gain['high']:+z.3f})."
     )
 
 

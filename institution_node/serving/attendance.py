@@ -10,10 +10,10 @@ from institution_node.connection.client import take_part
 from institution_node.connection.dialling import await_run
 from institution_node.examples.readiness import check_trainable
 from institution_node.examples.timeline import Timeline
+from institution_node.logs.data_watch import stamps
 from institution_node.logs.folder import load_logs
 from institution_node.logs.tables import Logs
 from institution_node.policy import Refusal
-from institution_node.serving.data_watch import stamps
 from institution_node.serving.start import Options
 from institution_node.settings import Settings, load_settings
 from institution_node.state import location

@@ -49,9 +49,11 @@ def state_for(state: Path | None, data: Path | None, federation: Path | None = N
         if not has_state(joined):
             raise BadInput("Say which node is meant, with --data DIR or --state DIR.")
         return joined
+    for last in (_noted_path(_server_note(data)), joined):
+        if last and has_state(last) and last_served(last) == data.resolve():
+            return last
     own = one_machine_state(data)
-    served = last_served(joined) == data.resolve()
-    return joined if served or (has_state(joined) and not has_state(own)) else own
+    return joined if has_state(joined) and not has_state(own) else own
 
 
 def existing_state(state: Path | None, data: Path | None) -> Path:
@@ -87,8 +89,10 @@ def check_erasures(state: Path, data: Path) -> None:
 def note_served(state: Path, data: Path) -> None:
     """Call this with the state locked."""
     check_erasures(state, data)
-    with replacing(state / _SERVED) as file:
-        file.write(os.fsencode(data.resolve()))
+    _note_path(state / _SERVED, data)
+    # So that a command without --state finds this node. A service may have no home to write in.
+    with suppress(OSError):
+        _note_path(_server_note(data), state)
     note_occupation(state, _SERVING)
 
 
@@ -102,5 +106,17 @@ def check_serving(state: Path) -> None:
 
 
 def last_served(state: Path) -> Path | None:
-    note = state / _SERVED
+    return _noted_path(state / _SERVED)
+
+
+def _server_note(data: Path) -> Path:
+    return user_folder() / "served" / digest(data)
+
+
+def _note_path(note: Path, path: Path) -> None:
+    with replacing(note) as file:
+        file.write(os.fsencode(path.resolve()))
+
+
+def _noted_path(note: Path) -> Path | None:
     return Path(os.fsdecode(note.read_bytes())) if note.exists() else None

@@ -6,8 +6,11 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from institution_node.state.location import has_state
+from institution_node.logs.data_watch import stamps
+from institution_node.state.location import has_state, state_for
 from institution_node.state.record_file import RecordFile
+from presentation.failure import BadInput
+from presentation.files import check_output, is_page
 from privacy.budget.audit import AuditLog
 
 log = logging.getLogger(__name__)
@@ -20,6 +23,20 @@ class _Outputs(BaseModel):
 
 def outputs(state: Path) -> list[Path]:
     return _record(state).read().files
+
+
+def check_destination(out: Path | None, data: Path, state: Path | None, *suffixes: str) -> None:
+    """Raise unless `out` can be written, and would take the place of no export or table."""
+    check_output(out, *suffixes)
+    if out is None or is_page(out) or not out.exists():
+        return
+    if any(map(out.samefile, stamps(data))) and out.resolve() not in outputs(
+        state_for(state, data)
+    ):
+        raise BadInput(
+            f"{out} is among the files of {data}, and writing there would replace it. "
+            "Choose another name, or delete that file first."
+        )
 
 
 def note_outputs(state: Path, paths: Sequence[Path], *, series: str | None = None) -> None:
@@ -38,5 +55,8 @@ def note_outputs(state: Path, paths: Sequence[Path], *, series: str | None = Non
 
 def _record(state: Path) -> RecordFile[_Outputs]:
     """It is apart from the audit log, since `check` can write a file before there is a ledger."""
-    remedy = "Restore it, or delete it with every list and file of counts that it named."
+    remedy = (
+        "Restore it from a backup. Failing that, delete it, and also every earlier list and file "
+        "of counts, which erase could no longer find."
+    )
     return RecordFile(state / "outputs.json", _Outputs(files=[], series={}), remedy=remedy)

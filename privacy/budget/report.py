@@ -32,12 +32,17 @@ def guarantees(
         for last in range(len(runs))
     ]
     total = totals[-1] if totals else 0.0
+
+    def against_cap(last: int) -> float | None:
+        so_far = max((sum(costs[r] for r in one if r <= last) for one in groups), default=0.0)
+        return None if math.isinf(so_far) else lifetime_epsilon(so_far, delta, order)
+
     return {
         "epsilon": total,
         "delta": None if total is None else delta,
         "lifetime": {
             "cap": cap,
-            "epsilon": None if total is None else lifetime_epsilon(most, delta, order),
+            "epsilon": against_cap(len(runs)),
             "delta": delta,
             "order": order,
             "run_epsilon": epsilon,
@@ -52,8 +57,9 @@ def guarantees(
         "clipping_norm": CLIPPING_NORM,
         "accountant": f"PRV accountant of Opacus {version('opacus')}",
         "runs": [
-            _run(run, len(learners)) | {"total_epsilon": so_far}
-            for (run, learners), so_far in zip(entries, totals, strict=True)
+            _run(run, len(learners))
+            | {"total_epsilon": totals[last], "lifetime_epsilon": against_cap(last)}
+            for last, (run, learners) in enumerate(entries)
         ],
     }
 

@@ -102,7 +102,10 @@ def show(analysis: Analysis) -> None:
     print_table(
         ("Course", "Group", "Enrolments", "Share", "Active days", "Events", "Dropout"),
         (
-            (course.name, g.name, g.enrolments, f"{g.share:.0%}", g.active_days, g.events, g.rate)
+            (
+                *(course.name, g.name + ", and a few others" * g.takes_in_others, g.enrolments),
+                *(f"{g.share:.0%}", g.active_days, g.events, g.rate),
+            )
             for course in analysis.courses
             for g in _telling(course)
         ),

@@ -11,7 +11,7 @@ from institution_node.logs.lists import COLUMNS, REQUIRED
 from institution_node.logs.reading import Kind, Reading
 from institution_node.settings import Settings
 
-PEOPLE = "not read: people"  # until a list is written
+PEOPLE = "people, read only for lists"
 
 _SYNONYMS = {
     "learner": "learner_id student_id student user_id user username id_student student_number",

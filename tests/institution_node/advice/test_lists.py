@@ -46,7 +46,7 @@ def test_a_row_tells_the_learners_story(college, tmp_path):
         "last_active": on(50),
         "last_30_days": "._" * 10 + "." + "_" * 9,
         "reason_1": "Nothing for 9 days; the class median is 1",
-        "reason_2": "Active on 11 of 30 days; the class median is 15",
+        "reason_2": "Active on 11 of the last 30 days; the class median is 15",
     }
     assert {key: rows["quiet"][key] for key in expected} == expected
     assert (
@@ -185,7 +185,10 @@ def test_a_class_of_two_has_no_median_to_give_a_classmate_away(tmp_path):
     activity = [*study("mine", "maths", range(0, 20, 2)), *study("theirs", "maths", range(40))]
     data = write(tmp_path / "data", activity=activity, courses=[("maths", on(0), on(99), None)])
     row = rows_of(data, tmp_path)["mine"]
-    assert (row["reason_1"], row["reason_2"]) == ("Active on 5 of 30 days", "Nothing for 21 days")
+    assert (row["reason_1"], row["reason_2"]) == (
+        "Active on 5 of the last 30 days",
+        "Nothing for 21 days",
+    )
 
 
 @pytest.mark.parametrize("dated", [True, False])

@@ -57,7 +57,7 @@ def test_a_whole_folder(tmp_path):
     assert report(logs, "a/b/march.csv").left_out == {"staff": 1, "opted out": 1}
     assert report(logs, "roster.csv").kept == 1
     assert report(logs, "more.jsonl").unmapped == {"dance": 1}
-    assert report(logs, "people.csv").format == "not read: people"
+    assert report(logs, "people.csv").format == "people, read only for lists"
 
 
 def test_stray_files_change_nothing(tmp_path):

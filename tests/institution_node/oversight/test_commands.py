@@ -4,6 +4,7 @@ import contextlib
 import html
 import re
 import shlex
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -13,6 +14,8 @@ from flpadpm.synthetic import synthetic_logs
 from institution_node.cli import app
 from institution_node.logs.folder import load_logs
 from institution_node.oversight.wording import at_most
+from institution_node.state.location import note_served
+from institution_node.state.outputs import outputs
 from presentation.failure import BadInput, Failure
 from privacy.budget.audit import SENT
 from privacy.budget.ledger import Ledger
@@ -49,6 +52,9 @@ def test_the_page_stands_alone_shows_the_figures_and_keeps_text_as_text(place, t
         "Northfield",
     ):
         assert fact in text
+    counted = report["lifetime"]["epsilon"]
+    assert report["runs"][-1]["lifetime_epsilon"] == counted > report["epsilon"]
+    assert f">{at_most(counted)}</text>" in page
     test = report["membership_test"]
     assert 0.93 < test["accuracy"] < 0.953
     assert 0.14 < test["detections"] < 0.201
@@ -76,13 +82,13 @@ def test_a_preview_needs_no_state_and_makes_none(tmp_path):
 
 
 def test_an_erased_learner_is_gone_from_outputs_state_and_later_lists(place, tmp_path):
-    outputs = [tmp_path / name for name in ("risks.csv", "risks.parquet", "counts.csv")]
-    for out in outputs[:2]:
+    written = [tmp_path / name for name in ("risks.csv", "risks.parquet", "counts.csv")]
+    for out in written[:2]:
         invoke(app, "predict", *place, "--day", 20, "--out", out)
-    invoke(app, "check", *place, "--counts", outputs[2])
-    state, risks = tmp_path / "state", pl.read_csv(outputs[0])
+    invoke(app, "check", *place, "--counts", written[2])
+    state, risks = tmp_path / "state", pl.read_csv(written[0])
     learner = pl.read_csv(tmp_path / "logs" / "outcomes.csv").join(
-        pl.read_csv(outputs[2]), on="learner"
+        pl.read_csv(written[2]), on="learner"
     )["learner"][0]
     model, spent = (state / "model.safetensors").read_bytes(), Ledger(state).runs()
     with locked(state), pytest.raises(Failure, match="in use"):
@@ -91,18 +97,18 @@ def test_an_erased_learner_is_gone_from_outputs_state_and_later_lists(place, tmp
         invoke(app, "erase", *place, "--learner", "nobody")
 
     done = invoke_json(app, "erase", *place, "--learner", learner)
-    assert all(done["outputs"][str(out)] for out in outputs)
-    assert pl.read_csv(outputs[0]).equals(risks.filter(pl.col("learner") != learner))
-    assert learner not in pl.read_parquet(outputs[1])["learner"]
-    for path in (outputs[2], *state.rglob("*")):
+    assert all(done["outputs"][str(out)] for out in written)
+    assert pl.read_csv(written[0]).equals(risks.filter(pl.col("learner") != learner))
+    assert learner not in pl.read_parquet(written[1])["learner"]
+    for path in (written[2], *state.rglob("*")):
         assert path.is_dir() or learner.encode() not in path.read_bytes()
     assert (state / "model.safetensors").read_bytes() != model
     assert Ledger(state).runs() == spent
-    invoke(app, "predict", *place, "--day", 20, "--out", outputs[0])
-    assert set(pl.read_csv(outputs[0])["learner"]) == set(risks["learner"]) - {learner}
+    invoke(app, "predict", *place, "--day", 20, "--out", written[0])
+    assert set(pl.read_csv(written[0])["learner"]) == set(risks["learner"]) - {learner}
 
     (tmp_path / "logs" / "excluded-on-request.csv").unlink()  # as in a fresh export folder
-    for command in (["predict", "--out", outputs[0]], ["serve"]):
+    for command in (["predict", "--out", written[0]], ["serve"]):
         with pytest.raises(BadInput, match="lacks the list of them"):
             invoke(app, *command, *place)
 
@@ -143,3 +149,33 @@ def test_a_mistyped_value_is_refused_before_any_work(command, message, tmp_path)
     with pytest.raises(BadInput, match=message):
         invoke(app, *command, "--data", tmp_path / "absent", "--state", tmp_path / "state")
     assert not (tmp_path / "state").exists()
+
+
+def test_commands_without_a_state_find_the_node_that_served_the_data(place, tmp_path):
+    data, early, late = place[:2], tmp_path / "early.csv", tmp_path / "late.csv"
+    invoke(app, "check", *data, "--counts", early)  # before the node has served
+    note_served(tmp_path / "state", tmp_path / "logs")
+    invoke(app, "check", *data, "--counts", late)
+    assert outputs(tmp_path / "state") == [late]
+    assert invoke_json(app, "privacy-report", *data, "--preview")["earlier_runs"] == 1
+
+    learner = pl.read_csv(early)["learner"][0]
+    invoke(app, "erase", *data, "--learner", learner)
+    files = (early, late, *filter(Path.is_file, (tmp_path / "home").rglob("*")))
+    assert not [path for path in files if learner.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["predict --out", "evaluate --out", "paths --out", "patterns --out", "check --counts"],
+)
+def test_no_output_replaces_an_input(place, tmp_path, command):
+    (tmp_path / "link").symlink_to(tmp_path / "logs")
+    for out in (tmp_path / "logs" / "activity.parquet", tmp_path / "link" / "outcomes.csv"):
+        before = out.read_bytes()
+        with pytest.raises(BadInput, match="would replace it"):
+            invoke(app, *command.split(), out, *place)
+        assert out.read_bytes() == before
+    if command.startswith(("predict", "check")):
+        for _ in range(2):
+            invoke(app, *command.split(), tmp_path / "logs" / "weekly.csv", *place)

@@ -10,7 +10,7 @@ from flpadpm.folders import write_folder
 from flpadpm.synthetic import synthetic_logs
 from flpadpm_proto.federation_pb2 import Final, ToNode
 from institution_node.cli import app
-from institution_node.serving.data_watch import stamps
+from institution_node.logs.data_watch import stamps
 from institution_node.serving.node import Node
 from institution_node.state.enrolment import initialise
 from presentation.failure import BadInput, Failure

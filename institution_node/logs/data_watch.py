@@ -1,4 +1,4 @@
-"""Noticing that a data folder has changed, without reading it."""
+"""Which files a data folder holds and whether they have changed, without reading any."""
 
 import os
 from contextlib import suppress
