@@ -8,7 +8,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from institution_node.logs.counting import keys
-from institution_node.logs.files.threads import in_order
 from institution_node.logs.tables import ACTION, Logs
 
 _SLOTS = keys.PAIR_SLOTS
@@ -22,7 +21,7 @@ def numbered_counts(cells: list[pl.DataFrame], numbers: pl.DataFrame) -> pl.Data
     stop = (numbers.select(pl.max("enrolment")).item() + 1) * _SLOTS
     step = stop // (whole.height // keys.SLICE_ROWS + 1) + 1
     ranges = (keys.KEY.is_between(low, low + step, closed="left") for low in range(0, stop, step))
-    return pl.concat(in_order(lambda part: _unpacked(keys.summed(whole.filter(part))), ranges))
+    return pl.concat(_unpacked(keys.summed(whole.filter(within))) for within in ranges)
 
 
 def _unpacked(cells: pl.DataFrame) -> pl.DataFrame:
